@@ -1,0 +1,1 @@
+"""Dtypes, argument checks and elementwise expressions: what every other layer shares."""

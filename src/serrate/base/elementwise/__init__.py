@@ -1,0 +1,1 @@
+"""Elementwise expressions: the graph, the table of functions, and their formulas."""

@@ -1,0 +1,43 @@
+"""Refuses results that cannot fit, before the operating system kills the process for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from serrate.base import machine
+from serrate.base.dtypes import DType
+from serrate.base.view import Shape
+
+Spec = tuple[Shape, DType]
+
+# Asking the system takes about 0.1 ms, under 1% of the time it takes to fill this much.
+CHECKED_BYTES = 64 << 20
+
+
+def _in_words(nbytes: int) -> str:
+    units = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    power = max(nbytes.bit_length() - 1, 0) // 10
+    if power >= len(units):
+        return f"at least 2**{nbytes.bit_length() - 1} bytes"
+    return f"{nbytes / 1024**power:.4g} {units[power]}"
+
+
+def _total(specs: Sequence[Spec]) -> int:
+    return sum(math.prod(shape) * dtype.size for shape, dtype in specs)
+
+
+def too_large(specs: Sequence[Spec], reason: str = "which could not be allocated") -> MemoryError:
+    """The error for results that do not fit."""
+    shape, dtype = specs[0]
+    what = f"a {dtype} result of shape {tuple(shape)} needs"
+    if len(specs) > 1:
+        what = f"{len(specs)} {dtype} results need"
+    return MemoryError(f"{what} {_in_words(_total(specs))}, {reason}")
+
+
+def require_room(specs: Sequence[Spec]) -> None:
+    """Raise `MemoryError` unless the results fit. An overcommitting allocator would not."""
+    nbytes = _total(specs)
+    if nbytes >= CHECKED_BYTES and nbytes > (free := machine.free_memory()):
+        raise too_large(specs, f"but only {_in_words(free)} of memory is free")

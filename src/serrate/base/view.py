@@ -1,0 +1,106 @@
+"""An array's memory as back ends see it, whichever host owns it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.base.dtypes import DType
+
+Array: TypeAlias = Any  # a dense array of any host
+Shape: TypeAlias = tuple[int, ...]
+
+# NumPy's C ABI puts the data pointer right after the object header. Reading it there takes a
+# tenth of the time of `array.ctypes.data`, which would be most of a small call.
+_DATA_POINTER = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
+
+# Whether strided arrays overlap is NP-hard. Ordinary slices are decided in a few steps.
+_OVERLAP_STEPS: Any = 100_000
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """Where a NumPy array's first element is."""
+    return _word_at(id(array) + _DATA_POINTER).value
+
+
+class View:
+    """Address, shape, dtype and byte strides (`None` if C-contiguous). Keeps `owner` alive."""
+
+    __slots__ = ("address", "dtype", "owner", "shape", "strides")
+
+    def __init__(
+        self, address: int, shape: Shape, strides: Shape | None, dtype: DType, owner: Array
+    ) -> None:
+        self.address = address
+        self.shape = shape
+        self.strides = strides
+        self.dtype = dtype
+        self.owner = owner
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.size
+
+    def steps(self) -> Shape:
+        """The byte strides, spelled out."""
+        if self.strides is not None:
+            return self.strides
+        steps, step = [], self.dtype.size
+        for size in reversed(self.shape):
+            steps.append(step)
+            step *= size
+        return tuple(reversed(steps))
+
+    def index_at(self, i: int) -> int:
+        """One item of an int32 or int64 vector that is not empty."""
+        step = self.dtype.size if self.strides is None else self.strides[0]
+        kind = ctypes.c_int32 if self.dtype.size == 4 else ctypes.c_int64
+        return kind.from_address(self.address + i % self.shape[0] * step).value
+
+    def extent(self) -> tuple[int, int]:
+        """The lowest address used, and one past the highest."""
+        nbytes = self.nbytes
+        if self.strides is None or nbytes == 0:
+            return self.address, self.address + nbytes
+        reaches = [(size - 1) * step for size, step in zip(self.shape, self.strides)]
+        low = self.address + sum(reach for reach in reaches if reach < 0)
+        return low, low + sum(map(abs, reaches)) + self.dtype.size
+
+    def as_numpy(self, typestr: str | None = None) -> NDArray[Any]:
+        """A read-only NumPy array over the same memory, for use within one call."""
+        typestr = typestr or np.dtype(self.dtype.name).str
+        if self.nbytes == 0:
+            return np.empty(self.shape, typestr)
+        interface = {
+            "version": 3,
+            "data": (self.address, True),
+            "shape": tuple(self.shape),
+            "strides": self.strides,
+            "typestr": typestr,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+
+    def overlaps(self, other: View) -> bool:
+        """Whether any byte belongs to both. Too hard to tell counts as yes."""
+        mine, theirs = (view.as_numpy(f"|V{view.dtype.size}") for view in (self, other))
+        try:
+            return np.shares_memory(mine, theirs, max_work=_OVERLAP_STEPS)
+        except np.exceptions.TooHardError:
+            return True
+
+    def overlaps_itself(self) -> bool:
+        """Whether two elements may share memory, as in a broadcast or a sliding window."""
+        if self.strides is None or self.nbytes == 0:
+            return False
+        reach = self.dtype.size
+        for step, size in sorted(zip(map(abs, self.strides), self.shape)):
+            if size > 1 and step < reach:
+                return True
+            reach += (size - 1) * step
+        return False

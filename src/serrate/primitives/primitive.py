@@ -1,0 +1,70 @@
+"""What a primitive tells hosts and back ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from serrate.base.memory import Spec
+from serrate.base.view import Array, Shape, View
+
+# `run(primitive, *arrays)`. It records gradients, so rules written with it hold to any order.
+Run = Callable[..., Sequence[Array]]
+
+
+class Primitive:
+    """An operation and its settings. Its inputs are arrays that the operator has checked."""
+
+    __slots__ = ()
+
+    def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
+        """The shape and dtype of each output."""
+        raise NotImplementedError
+
+    def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The inputs that the two rules below need."""
+        raise NotImplementedError
+
+    def backward(
+        self,
+        run: Run,
+        shapes: Sequence[Shape],
+        kept: Sequence[Array],
+        gradients: Sequence[Array],
+        wanted: Sequence[bool],
+    ) -> Sequence[Array]:
+        """Each input's gradient or `None`, given the inputs' shapes and the outputs' gradients."""
+        raise NotImplementedError
+
+    def forward(
+        self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
+    ) -> Sequence[Array]:
+        """Each output's tangent, given each input's."""
+        raise NotImplementedError
+
+
+class Linear(Primitive):
+    """Linear in its inputs but the last `indices`, so that its gradient is another primitive."""
+
+    __slots__ = ()
+    indices = 0
+
+    def transposed(self, shapes: Sequence[Shape]) -> Linear:
+        raise NotImplementedError
+
+    def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs[len(inputs) - self.indices :]
+
+    def backward(
+        self,
+        run: Run,
+        shapes: Sequence[Shape],
+        kept: Sequence[Array],
+        gradients: Sequence[Array],
+        wanted: Sequence[bool],
+    ) -> Sequence[Array]:
+        return (*run(self.transposed(shapes), *gradients, *kept), *[None] * self.indices)
+
+    def forward(
+        self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
+    ) -> Sequence[Array]:
+        return run(self, *tangents[: len(tangents) - self.indices], *kept)
