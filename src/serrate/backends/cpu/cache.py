@@ -1,0 +1,58 @@
+"""Compiled kernels on disk. Any fault here costs a compilation, never a wrong kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable
+
+_CHECKSUM_BYTES = 32
+
+
+def folder() -> str:
+    """Where kernels are kept. It may be deleted at any time."""
+    if chosen := os.environ.get("SERRATE_CACHE_DIR"):
+        return chosen
+    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return os.path.join(root or os.path.expanduser("~/.cache"), "serrate")
+
+
+def _path(name: str, key: bytes) -> str:
+    return os.path.join(folder(), f"{name}-{hashlib.sha256(key).hexdigest()[:32]}.kernel")
+
+
+def _checksum(key: bytes, code: bytes) -> bytes:
+    return hashlib.sha256(key + code).digest()  # with the key, a swapped file fails too
+
+
+def read(name: str, key: bytes) -> bytes | None:
+    """The code stored under `key`, unless it is missing or damaged."""
+    try:
+        with open(_path(name, key), "rb") as file:
+            checksum, code = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    return code if checksum == _checksum(key, code) else None
+
+
+def write(name: str, key: bytes, code: bytes) -> None:
+    """Store `code` if the folder allows. Other processes see all of it or none."""
+    path = _path(name, key)
+    draft = f"{path}.{os.urandom(8).hex()}"
+    try:
+        os.makedirs(folder(), mode=0o700, exist_ok=True)
+        with open(draft, "xb") as file:
+            file.write(_checksum(key, code) + code)
+        os.replace(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+
+
+def digest_of_files(paths: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            digest.update(file.read())
+    return digest.hexdigest()

@@ -1,0 +1,40 @@
+"""Launches the tests of offsets and indices."""
+
+from __future__ import annotations
+
+import struct
+
+from serrate.backends.cpu.kernel import kernel
+from serrate.backends.cpu.launcher import launch
+from serrate.backends.cpu.strided import STEP_COST, contiguous, index_vector, words
+from serrate.base.view import Shape, View
+
+_pack_offsets = struct.Struct("3q").pack
+
+
+def longest_row(offsets: View, total: int) -> int:
+    """The longest row, or `BAD_OFFSETS` if the offsets decrease or leave `0:total`."""
+    offsets = offsets if offsets.strides is None else contiguous(offsets)
+    size, item = offsets.shape[0], offsets.dtype.size
+    block = _pack_offsets(size, offsets.address, total)
+    return launch(kernel("checks.longest_row", item), block, size, size * item)
+
+
+def compressed_verdict(offsets: View, columns: View, width: int) -> int:
+    """Whether columns are below `width` and rise within each row. The offsets are valid."""
+    offsets, columns = index_vector(offsets, 1), index_vector(columns)
+    size, rows, item = columns.shape[0], offsets.shape[0] - 1, columns.dtype.size
+    job = kernel("checks.compressed", offsets.dtype.size, item)
+    block = words(size, offsets.address, columns.address, rows, width)
+    return launch(job, block, size, size * item + rows * STEP_COST)
+
+
+def coordinates_verdict(indices: View, shape: Shape) -> int:
+    """Whether `[len(shape), nnz]` indices are within `shape` and rise in row-major order."""
+    size, item = indices.shape[1], indices.dtype.size
+    if indices.steps()[1] != item:
+        indices = contiguous(indices)
+    step = indices.steps()[0]
+    table = (word for i, n in enumerate(shape) for word in (indices.address + i * step, n))
+    job = kernel("checks.coordinates", item, len(shape))
+    return launch(job, words(size, *table), size, indices.nbytes)

@@ -1,0 +1,72 @@
+"""Launches `Map`."""
+
+from __future__ import annotations
+
+import bisect
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from serrate.backends.cpu.kernel import LOCK, Kernel
+from serrate.backends.cpu.launcher import launch
+from serrate.backends.cpu.strided import contiguous, merged
+from serrate.base.errors import UnfitValue
+from serrate.base.view import View
+from serrate.primitives.elementwise import Map
+
+# About this many vector instructions take as long as copying the vector.
+INSTRUCTIONS_PER_COPY = 12
+
+
+class _Compiled(NamedTuple):
+    job: Kernel
+    pack: Callable[..., bytes]
+    cost: int  # of one element
+
+
+def _compile(primitive: Map) -> _Compiled:
+    program, scalars = primitive.program, len(primitive.scalars)
+    with LOCK:
+        from serrate.backends.cpu import llvm
+        from serrate.backends.cpu.render import render
+
+        text, instructions = render(program, scalars, llvm.target().has_float16)
+        job = Kernel("map", text, lambda: text)
+    pack = struct.Struct(f"{2 + 2 * len(program.inputs)}q{scalars}d").pack
+    widest = max(4, program.result.dtype.size, *(dtype.size for dtype in program.inputs))
+    return _Compiled(job, pack, widest + widest * instructions // INSTRUCTIONS_PER_COPY)
+
+
+def _line(view: View) -> tuple[View, int]:
+    """The view as elements one step apart, copying only if it cannot be."""
+    axes = merged(zip(view.shape, view.steps()))
+    if len(axes) > 1:
+        return contiguous(view), view.dtype.size
+    return view, axes[0][1] if axes else 0
+
+
+def map_(primitive: Map, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+    (out,) = outputs
+    size = out.nbytes // out.dtype.size
+    if not size:
+        return
+    program = primitive.program
+    if program.kernel is None:
+        program.kernel = _compile(primitive)
+    job, pack, cost = program.kernel
+    arguments, alive = [out.address], []
+    for view, dtype in zip(inputs, program.inputs):
+        if view.dtype is not dtype or view.shape != out.shape:
+            found = f"{view.dtype} of shape {tuple(view.shape)}"
+            raise ValueError(f"an array that was saved for a gradient has become {found}")
+        step = dtype.size
+        if view.strides is not None:
+            view, step = _line(view)
+            alive.append(view)
+        arguments += view.address, step
+
+    def fails(count: int) -> int:
+        return launch(job, pack(count, *arguments, *primitive.scalars), count, count * cost)
+
+    if fails(size):
+        raise UnfitValue(bisect.bisect_left(range(1, size), 1, key=fails))

@@ -1,0 +1,105 @@
+"""A kernel's calling convention, and its way from source to loaded code.
+
+A kernel is `f(begin, end, *arguments) -> status`, all 64-bit integers. It does the part
+`begin:end` of a job, and what it writes must not depend on where the job is cut. The status of a
+job is the greatest of its parts', and at least 0.
+
+Arguments travel in one block of words, after the job's size, because each argument that ctypes
+converts costs as much as packing ten. A last parameter named `table` gets the address of
+whatever follows them in the block.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+from serrate.backends.cpu import cache
+
+_KEEPING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+_RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+
+# A child forked in the middle of a compilation would inherit LLVM's locks held for good.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+
+class Kernel:
+    """Loaded code: `whole(block)` does a job, and `part(block, begin, end)` some of it."""
+
+    __slots__ = ("call", "call_briefly", "part", "whole")
+
+    def __init__(self, name: str, source: str, text: Callable[[], str]) -> None:
+        """Load the kernel that `source` identifies, compiling `text()` unless it is cached."""
+        with LOCK:
+            from serrate.backends.cpu import llvm
+
+            key = f"{llvm.identity()} {_sources()} {source}".encode()
+            code = cache.read(name, key)
+            if code is None:
+                code = llvm.compile_object(text(), llvm.target())
+                cache.write(name, key, code)
+            self.whole, self.part = llvm.load_object(code)
+        self.call: Callable[[bytes], int] = _RELEASING_GIL(self.whole)
+        # Taking the GIL back from a busy thread takes milliseconds, so a short job keeps it.
+        self.call_briefly: Callable[[bytes], int] = _KEEPING_GIL(self.whole)
+
+
+@functools.cache
+def _sources() -> str:
+    """A digest of this back end's code, so that an upgrade or an edit retires old kernels."""
+    here = os.path.dirname(__file__)
+    files = (os.path.join(root, name) for root, _, names in os.walk(here) for name in names)
+    return cache.digest_of_files(sorted(file for file in files if file.endswith(".py")))
+
+
+def entry_points(function: str, parameters: Sequence[str], constants: Mapping[str, int]) -> str:
+    """LLVM text for `whole` and `part`, which unpack the block and call `function`.
+
+    `parameters` are those after `begin` and `end`. One in `constants` is not in the block.
+    """
+    lines, arguments, word = [], ["%begin", "%end"], 0
+    for name in parameters:
+        if name in constants:
+            arguments.append(str(int(constants[name])))
+            continue
+        word += 1
+        lines.append(f"%at{word} = getelementptr i64, ptr %block, i64 {word}")
+        if name == "table":
+            lines.append(f"%word{word} = ptrtoint ptr %at{word} to i64")
+        else:
+            lines.append(f"%word{word} = load i64, ptr %at{word}, align 1")
+        arguments.append(f"%word{word}")
+    unpack = "\n  ".join(lines)
+    return f"""
+define i64 @part(ptr %block, i64 %begin, i64 %end) noinline {{
+  {unpack}
+  %status = call i64 @"{function}"(i64 {", i64 ".join(arguments)}) alwaysinline
+  ret i64 %status
+}}
+define i64 @whole(ptr %block) {{
+  %size = load i64, ptr %block, align 1
+  %status = call i64 @part(ptr %block, i64 0, i64 %size)
+  ret i64 %status
+}}
+"""
+
+
+def numba_text(name: str, constants: Sequence[int]) -> str:
+    """The LLVM text of `kernels/<module>.<function>`."""
+    from serrate.backends.cpu.kernels.jit import translate
+
+    symbol, parameters, text = translate(name)
+    return text + entry_points(symbol, parameters, dict(zip(parameters, constants)))
+
+
+@functools.cache
+def kernel(name: str, *constants: int) -> Kernel:
+    """A Numba kernel, specialised for the values of its first parameters after `end`."""
+    return Kernel(name, f"{name}{constants}", lambda: numba_text(name, constants))

@@ -1,0 +1,83 @@
+"""Turns LLVM's text form into machine code for this processor, and loads it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as binding
+
+ENTRY_POINTS = ("whole", "part")
+
+# What a kernel may call. A name that the loader cannot find would abort the process.
+_C_LIBRARY = {"memcpy", "memmove", "memset", "sin", "cos", "tan"}
+
+
+class Target(NamedTuple):
+    triple: str
+    processor: str
+    features: str
+
+    @property
+    def has_float16(self) -> bool:
+        """Whether the processor converts float16 itself."""
+        return "+f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
+
+    def machine(self) -> Any:
+        # Numba's own choices, which the loader is known to handle on each architecture.
+        reloc = {"x86": "static", "ppc": "pic"}.get(self.triple[:3], "default")
+        return binding.Target.from_triple(self.triple).create_target_machine(
+            self.processor, self.features, opt=3, reloc=reloc, codemodel="jitdefault", jit=True
+        )
+
+
+@functools.cache
+def target() -> Target:
+    """This processor, or the one that Numba's variables name."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    triple = binding.get_process_triple()
+    if processor := os.environ.get("NUMBA_CPU_NAME"):
+        return Target(triple, processor, os.environ.get("NUMBA_CPU_FEATURES", ""))
+    try:
+        features = binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system; the name then implies them
+        features = ""
+    return Target(triple, binding.get_host_cpu_name(), features)
+
+
+def identity() -> str:
+    """Everything but the source that machine code depends on."""
+    return f"{llvmlite.__version__} {binding.llvm_version_info} {target()}"
+
+
+def compile_object(text: str, processor: Target) -> bytes:
+    """An object file that exports `ENTRY_POINTS` and nothing else."""
+    machine = processor.machine()
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.triple = processor.triple
+        module.data_layout = str(machine.target_data)
+        for symbol in (*module.functions, *module.global_variables):
+            if not symbol.is_declaration and symbol.name not in ENTRY_POINTS:
+                symbol.linkage = "internal"
+        module.verify()
+        options = binding.create_pipeline_tuning_options(speed_level=3)
+        passes = binding.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
+        for symbol in (*module.functions, *module.global_variables):
+            known = symbol.name in _C_LIBRARY or symbol.name.startswith("llvm.")
+            if symbol.is_declaration and not known:
+                raise RuntimeError(f"a kernel needs {symbol.name}, so it cannot run without Numba")
+        return bytes(machine.emit_object(module))
+
+
+def load_object(code: bytes) -> list[int]:
+    """The addresses of `ENTRY_POINTS`."""
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target().machine())
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    addresses = [engine.get_function_address(name) for name in ENTRY_POINTS]
+    engine.detach()  # never unloaded: a worker may still be in this code while Python exits
+    return addresses

@@ -1,0 +1,83 @@
+"""Launches `Pad` and `Unpad`."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from serrate.backends.cpu.kernel import kernel
+from serrate.backends.cpu.launcher import launch
+from serrate.backends.cpu.strided import (
+    cell_bytes,
+    contiguous,
+    copy,
+    index_vector,
+    merged,
+    require_length,
+    temporary,
+)
+from serrate.base.view import View
+from serrate.primitives.padding import Pad, Unpad
+
+# What starting a row costs, in bytes of a plain copy: mostly two mispredicted branches.
+ROW_COST = 128
+
+_pack_pad = struct.Struct("13q64s").pack
+_pack_unpad = struct.Struct("14q").pack
+
+
+def _runs(view: View, leading: int, cell: int) -> tuple[View, int, int]:
+    """Describes each cell as runs of some bytes, some gap apart, copying only if it cannot."""
+    item = view.dtype.size
+    axes = merged(zip(view.shape[leading:], view.steps()[leading:]))
+    run = axes.pop()[0] * item if axes and axes[-1][1] == item else item
+    if len(axes) > 1:
+        return contiguous(view), cell, 0
+    return view, run, axes[0][1] if axes else 0
+
+
+def pad(primitive: Pad, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+    values, offsets = inputs
+    (out,) = outputs
+    if out.strides is not None:
+        packed = temporary(out)
+        pad(primitive, inputs, (packed,))
+        return copy(out, packed)
+    offsets = index_vector(offsets, 1)
+    rows, length = offsets.shape[0] - 1, primitive.length
+    cell = step = run = cell_bytes(values)
+    size, gap = rows * length, 0
+    if not size * cell:
+        return None
+    if values.strides is not None:
+        values, run, gap = _runs(values, 1, cell)
+        step = values.steps()[0]
+    fill = primitive.fill
+    block = _pack_pad(
+        size, out.address, values.address, offsets.address, values.shape[0], length,
+        primitive.fill_first, primitive.keep_last, cell, step, run, gap,
+        fill.count(fill[0]) == len(fill), fill * (64 // len(fill)),
+    )  # fmt: skip
+    job = kernel("padding.pad", offsets.dtype.size, values.strides is not None)
+    launch(job, block, size, size * cell + rows * ROW_COST)
+    return None
+
+
+def unpad(primitive: Unpad, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+    padded, offsets = inputs
+    rows, length = padded.shape[:2]
+    offsets = index_vector(offsets, 1)
+    require_length(offsets, rows + 1)
+    cell = step = run = cell_bytes(padded, 2)
+    size, row_step, gap = primitive.total, length * cell, 0
+    if not size * cell:
+        return
+    if padded.strides is not None:
+        padded, run, gap = _runs(padded, 2, cell)
+        row_step, step = padded.steps()[:2]
+    block = _pack_unpad(
+        size, outputs[0].address, padded.address, offsets.address, size, length,
+        primitive.fill_first, primitive.keep_last, cell, step, run, gap, rows, row_step,
+    )  # fmt: skip
+    job = kernel("padding.unpad", offsets.dtype.size, step != cell or run != cell)
+    launch(job, block, size, size * cell + rows * ROW_COST)

@@ -1,0 +1,136 @@
+"""Wraps an elementwise program's vector instructions in the loops that make a kernel."""
+
+from __future__ import annotations
+
+from serrate.backends.cpu.kernel import entry_points
+from serrate.backends.cpu.vectors import Body
+from serrate.base.elementwise.program import Program
+
+# Strided inputs and the end of a range pass through buffers of this many elements.
+STAGED = 256
+
+
+def _vector_loop(body: Body, parameters: str) -> str:
+    """`@vectors`, which computes `count` elements, rounded up to whole vectors."""
+    stack, lines = "\n  ".join(body.stack), "\n  ".join(body.lines)
+    return f"""
+define i64 @vectors(i64 %count, ptr noalias %out{parameters}) noinline {{
+entry:
+  %status = alloca i64
+  {stack}
+  store i64 0, ptr %status
+  br label %loop
+loop:
+  %i = phi i64 [0, %entry], [%next, %latch]
+  {lines}
+  br label %latch
+latch:
+  %next = add i64 %i, {body.lanes}
+  %more = icmp slt i64 %next, %count
+  br i1 %more, label %loop, label %done, !llvm.loop !1
+done:
+  %failed = load i64, ptr %status
+  ret i64 %failed
+}}"""
+
+
+def _driver(sizes: list[int], out_size: int, scalars: int, lanes: int) -> str:
+    """`@map(begin, end, out, address and step of each input, scalars)`.
+
+    Whole vectors of contiguous inputs are computed in place. The rest is staged, with the last
+    element repeated up to a whole vector so that spare lanes cannot fail a check.
+    """
+
+    def each(template: str, separator: str = "\n  ") -> str:
+        return separator.join(
+            template.format(k=k, size=size, bits=8 * size) for k, size in enumerate(sizes)
+        )
+
+    words = "".join(f", i64 %word{k}" for k in range(scalars))
+    floats = "\n  ".join(f"%scalar{k} = bitcast i64 %word{k} to double" for k in range(scalars))
+    passed = "".join(f", double %scalar{k}" for k in range(scalars))
+    dense = "\n  ".join(f"%dense{k + 1} = and i1 %dense{k}, %tight{k}" for k in range(len(sizes)))
+    return f"""
+define i64 @map(i64 %begin, i64 %end, i64 %out, {each("i64 %in{k}, i64 %step{k}", ", ")}{words}) {{
+entry:
+  %stage = alloca [{STAGED * out_size} x i8], align 64
+  {each(f"%stage{{k}} = alloca [{STAGED} x i{{bits}}], align 64")}
+  {floats}
+  {each("%tight{k} = icmp eq i64 %step{k}, {size}")}
+  %dense0 = or i1 true, true
+  {dense}
+  br label %loop
+loop:
+  %at = phi i64 [%begin, %entry], [%next, %latch]
+  %status = phi i64 [0, %entry], [%worst, %latch]
+  %left = sub i64 %end, %at
+  %out.offset = mul i64 %at, {out_size}
+  %out.address = add i64 %out, %out.offset
+  %to = inttoptr i64 %out.address to ptr
+  {each("%offset{k} = mul i64 %at, %step{k}")}
+  {each("%address{k} = add i64 %in{k}, %offset{k}")}
+  {each("%from{k} = inttoptr i64 %address{k} to ptr")}
+  %whole = and i64 %left, -{lanes}
+  %some = icmp sgt i64 %whole, 0
+  %direct = and i1 %some, %dense{len(sizes)}
+  br i1 %direct, label %in.place, label %staging
+in.place:
+  %direct.status = call i64 @vectors(i64 %whole, ptr %to, {each("ptr %from{k}", ", ")}{passed})
+  br label %latch
+staging:
+  %count = call i64 @llvm.smin.i64(i64 %left, i64 {STAGED})
+  %last = sub i64 %count, 1
+  %last.lane = or i64 %last, {lanes - 1}
+  br label %gather
+gather:
+  %lane = phi i64 [0, %staging], [%next.lane, %gather]
+  %element = call i64 @llvm.smin.i64(i64 %lane, i64 %last)
+  {each("%skip{k} = mul i64 %element, %step{k}")}
+  {each("%source{k} = getelementptr i8, ptr %from{k}, i64 %skip{k}")}
+  {each("%value{k} = load i{bits}, ptr %source{k}, align 1")}
+  {each("%target{k} = getelementptr i{bits}, ptr %stage{k}, i64 %lane")}
+  {each("store i{bits} %value{k}, ptr %target{k}")}
+  %next.lane = add i64 %lane, 1
+  %more.lanes = icmp slt i64 %lane, %last.lane
+  br i1 %more.lanes, label %gather, label %staged, !llvm.loop !1
+staged:
+  %staged.status = call i64 @vectors(i64 %count, ptr %stage, {each("ptr %stage{k}", ", ")}{passed})
+  %bytes = mul i64 %count, {out_size}
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %stage, i64 %bytes, i1 false)
+  br label %latch
+latch:
+  %done = phi i64 [%whole, %in.place], [%count, %staged]
+  %failed = phi i64 [%direct.status, %in.place], [%staged.status, %staged]
+  %worst = or i64 %status, %failed
+  %next = add i64 %at, %done
+  %more = icmp slt i64 %next, %end
+  br i1 %more, label %loop, label %exit
+exit:
+  ret i64 %worst
+}}
+declare i64 @llvm.smin.i64(i64, i64)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"""
+
+
+_METADATA = """
+!0 = !{!"branch_weights", i32 1, i32 100000}
+!1 = distinct !{!1, !2, !3}
+!2 = !{!"llvm.loop.unroll.disable"}
+!3 = !{!"llvm.loop.vectorize.enable", i1 false}"""
+
+
+def render(program: Program, scalars: int, hardware_float16: bool) -> tuple[str, int]:
+    """The kernel's text, and the number of instructions that it takes for one vector."""
+    body = Body(program.lowered(hardware_float16))
+    inputs = len(program.inputs)
+    parameters = "".join(f", ptr %in{k}" for k in range(inputs))
+    parameters += "".join(f", double %scalar{k}" for k in range(scalars))
+    sizes = [dtype.size for dtype in program.inputs]
+    parts = [
+        *body.declarations,
+        _vector_loop(body, parameters),
+        _driver(sizes, program.result.dtype.size, scalars, body.lanes),
+        entry_points("map", ["word"] * (1 + 2 * inputs + scalars), {}),
+        _METADATA,
+    ]
+    return "\n".join(parts), len(body.lines)

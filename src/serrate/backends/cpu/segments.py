@@ -1,0 +1,48 @@
+"""Launches `SegmentSum` and `SegmentBroadcast`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from serrate.backends.cpu.kernel import kernel
+from serrate.backends.cpu.launcher import launch
+from serrate.backends.cpu.padding import ROW_COST
+from serrate.backends.cpu.strided import (
+    STEP_COST,
+    cell_bytes,
+    contiguous,
+    index_vector,
+    require_length,
+    small_cell,
+    words,
+)
+from serrate.base.dtypes import BOOL, real_part
+from serrate.base.errors import UnfitValue
+from serrate.base.view import View
+from serrate.primitives.segments import SegmentBroadcast, SegmentSum
+
+
+def segment_sum(primitive: SegmentSum, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+    values, offsets = contiguous(inputs[0]), index_vector(inputs[1], 1)
+    dtype = real_part(values.dtype)
+    assert not dtype.is_half
+    rows, total, width = offsets.shape[0] - 1, values.shape[0], cell_bytes(values) // dtype.size
+    if dtype.kind == "float":
+        job = kernel("segments.sum_floats", offsets.dtype.size, dtype.size)
+    else:
+        kind = dtype.kind == "int", dtype is BOOL
+        job = kernel("segments.sum_integers", offsets.dtype.size, dtype.size, *kind)
+    block = words(rows, outputs[0].address, values.address, offsets.address, total, width, rows)
+    if status := launch(job, block, rows, (total + rows) * width * STEP_COST):
+        raise UnfitValue(rows - status)
+
+
+def segment_broadcast(
+    primitive: SegmentBroadcast, inputs: Sequence[View], outputs: Sequence[View]
+) -> None:
+    per_row, offsets = contiguous(inputs[0]), index_vector(inputs[1], 1)
+    size, rows, cell = primitive.total, per_row.shape[0], cell_bytes(per_row)
+    require_length(offsets, rows + 1)
+    job = kernel("segments.broadcast", offsets.dtype.size, small_cell(cell))
+    block = words(size, outputs[0].address, per_row.address, offsets.address, rows, cell)
+    launch(job, block, size, size * cell + rows * ROW_COST)

@@ -1,0 +1,101 @@
+"""Strided views: simplifying their axes, and copying between any two."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable
+
+import numpy as np
+
+from serrate.backends.cpu.kernel import kernel
+from serrate.backends.cpu.launcher import launch
+from serrate.base.dtypes import INT32, INT64
+from serrate.base.memory import require_room
+from serrate.base.view import View, address_of
+
+# What one step of a scalar loop costs, in bytes of a plain copy.
+STEP_COST = 16
+# A contiguous run up to this long is copied as one item.
+SHORT_RUN_BYTES = 1024
+
+
+def words(*numbers: int) -> bytes:
+    return struct.pack(f"{len(numbers)}q", *numbers)
+
+
+def merged(axes: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """The fewest axes `(size, stride in each array...)` that visit the same addresses in order."""
+    kept: list[tuple[int, ...]] = []
+    for size, *steps in axes:
+        if size == 1:
+            continue
+        if kept and all(outer == size * step for outer, step in zip(kept[-1][1:], steps)):
+            size *= kept.pop()[0]
+        kept.append((size, *steps))
+    return kept
+
+
+def copy(target: View, source: View) -> None:
+    """Copy between views of one shape and item size that do not overlap."""
+    nbytes, item = target.nbytes, target.dtype.size
+    if not nbytes:
+        return
+    in_written_order = sorted(
+        zip(target.shape, target.steps(), source.steps()), key=lambda axis: -abs(axis[1])
+    )
+    axes = merged(in_written_order)[::-1]
+    runs = nbytes // item
+    if axes and axes[0][1:] == (item, item):
+        runs //= axes[0][0]
+        if axes[0][0] * item <= SHORT_RUN_BYTES:
+            item *= axes.pop(0)[0]
+    axes += [(1, 0, 0)] * (2 - len(axes))
+    size = nbytes // item
+    table = (number for axis in axes for number in axis)
+    block = words(size, target.address, source.address, item, len(axes), *table)
+    launch(kernel("blocks.copy"), block, size, nbytes + runs * STEP_COST)
+
+
+def temporary(like: View) -> View:
+    """Uninitialised contiguous memory of the same shape and dtype."""
+    require_room([(like.shape, like.dtype)])
+    memory = np.empty(like.nbytes, np.uint8)
+    return View(address_of(memory), like.shape, None, like.dtype, memory)
+
+
+def contiguous(view: View) -> View:
+    """`view`, or a copy where a kernel cannot follow its strides."""
+    if view.strides is None:
+        return view
+    packed = temporary(view)
+    copy(packed, view)
+    return packed
+
+
+def index_vector(view: View, least: int = 0) -> View:
+    """Offsets or indices, contiguous. Their shape or dtype may have been changed in place."""
+    if len(view.shape) != 1 or view.shape[0] < least or view.dtype not in (INT32, INT64):
+        found = f"{view.dtype} of shape {tuple(view.shape)}"
+        raise ValueError(f"an index array was changed to {found} after its container was made")
+    return view if view.strides is None else contiguous(view)
+
+
+def require_length(view: View, length: int) -> None:
+    """Arrays that were checked to go together may have been resized in place since."""
+    if view.shape[0] != length:
+        found = f"{view.shape[0]} items where {length} belong"
+        raise ValueError(f"an array was resized after its container was made: it has {found}")
+
+
+def cell_bytes(view: View, leading: int = 1) -> int:
+    """The size of one element with its trailing axes."""
+    shape = view.shape
+    return (
+        view.dtype.size if len(shape) == leading else math.prod(shape[leading:]) * view.dtype.size
+    )
+
+
+def small_cell(cell: int) -> int:
+    """`cell` if it is worth a kernel of its own, else 0."""
+    return cell if cell in (1, 2, 4, 8, 16) else 0
