@@ -1,0 +1,33 @@
+"""Ragged, sparse and slice tensor operators at memory speed, on the arrays you already have."""
+
+from serrate import ragged, sparse
+from serrate.backends.cpu.launcher import get_num_threads, set_num_threads
+from serrate.containers.native import assparse
+from serrate.containers.ragged import Ragged, asragged
+from serrate.containers.sparse import Coo, Csr
+from serrate.dense.slice_layer import SliceLayer
+from serrate.dense.slicing import concat, split, strided_slice
+from serrate.dense.unzip import unzip
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Coo",
+    "Csr",
+    "Ragged",
+    "SliceLayer",
+    "asragged",
+    "assparse",
+    "concat",
+    "get_num_threads",
+    "ragged",
+    "set_num_threads",
+    "sparse",
+    "split",
+    "strided_slice",
+    "unzip",
+]
+
+# Pickles name a class by its module, so they must name the one that never moves.
+for _class in (Coo, Csr, Ragged, SliceLayer):
+    _class.__module__ = __name__

@@ -1,0 +1,1 @@
+"""`Ragged`, `Coo` and `Csr`: their invariants, and ways in and out of them."""

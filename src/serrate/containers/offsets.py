@@ -1,0 +1,60 @@
+"""Checks of offsets and lengths, and the arrays that follow from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.base.view import Array, View
+from serrate.dispatch.running import backend, run_on
+from serrate.hosts.host import Host
+from serrate.primitives.segments import SegmentBroadcast
+from serrate.primitives.verdicts import BAD_OFFSETS
+
+
+def first_true(flags: NDArray[np.bool_]) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
+
+
+def check_offsets(offsets: View, total: int, argument: str, within: str) -> int:
+    """The longest row, given offsets into the `total` elements of the argument `within`."""
+    if not offsets.shape[0]:
+        raise ValueError(f"{argument} must hold at least one offset, but is empty; [0] is no rows")
+    longest = backend.longest_row(offsets, total)
+    if longest != BAD_OFFSETS:
+        return longest
+    found = offsets.as_numpy()
+    if (i := first_true(found < 0)) is not None:
+        raise ValueError(f"{argument} must not be negative, but {argument}[{i}] = {found[i]}")
+    if (i := first_true(found[1:] < found[:-1])) is not None:
+        pair = f"{argument}[{i + 1}] = {found[i + 1]} follows {argument}[{i}] = {found[i]}"
+        raise ValueError(f"{argument} must not decrease, but {pair}")
+    i = first_true(found > total) or 0
+    rule = f"must not pass the end of {within}, which has {total} elements"
+    raise ValueError(f"{argument} {rule}, but {argument}[{i}] = {found[i]}")
+
+
+def offsets_from_lengths(lengths: View, limit: int, limit_is: str) -> NDArray[np.int64]:
+    """Running sums of lengths, each from 0 to `limit`."""
+    found = lengths.as_numpy()
+    if len(found) and not 0 <= int(found.min()) <= int(found.max()) <= limit:
+        i = first_true((found < 0) | (found > limit))
+        rule = f"from 0 to {limit}, {limit_is}"
+        raise ValueError(f"lengths must be {rule}, but lengths[{i}] = {found[i]}")
+    return running_sums(found)
+
+
+def running_sums(lengths: Any) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def row_ids(host: Host, offsets: Array, total: int) -> Array:
+    """The row of each element, in the offsets' dtype if that can count the rows."""
+    rows = offsets.shape[0] - 1
+    dtype = np.int32 if offsets.itemsize == 4 and rows < 2**31 else np.int64
+    numbers = host.from_numpy(np.arange(rows, dtype=dtype))
+    return run_on(host, SegmentBroadcast(total), numbers, offsets)

@@ -1,0 +1,212 @@
+"""`Coo` and `Csr`, which convert to each other."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.base.view import Array
+from serrate.containers import entries
+from serrate.containers.edges import from_edges
+from serrate.containers.offsets import check_offsets, row_ids
+from serrate.containers.sparse_base import Sparse, nonzero_cells, split_shape
+from serrate.dispatch import arguments
+from serrate.dispatch.running import backend
+from serrate.primitives.verdicts import OUT_OF_RANGE, UNSORTED
+
+
+class Coo(Sparse):
+    """A sparse array as `indices` of shape `[sparse_dim, nnz]`, and their `values`.
+
+    Entries are sorted and duplicates are added, with a gradient. If that already holds, nothing
+    is copied. The values' trailing axes end `shape`.
+
+    >>> x = Coo([[1, 0, 1], [2, 0, 2]], [3.0, 1.0, -5.0], (2, 3))
+    >>> x
+    Coo(shape=(2, 3), nnz=2, values=[1., -2.], dtype=float64)
+    >>> x.to_dense()
+    array([[ 1.,  0.,  0.],
+           [ 0.,  0., -2.]])
+    """
+
+    __slots__ = ()
+
+    @named("Coo")
+    def __init__(self, indices: Array, values: Array, shape: Any) -> None:
+        host, data = arguments.array(values, "values")
+        cells = arguments.index_array(host, indices, "indices", ndim=2)
+        self._shape, sizes = split_shape(shape, data, cells.shape[1], "indices")
+        if cells.shape[0] != len(sizes):
+            rule = f"one row for each of the sparse axes {sizes}"
+            raise ValueError(f"indices must have {rule}, but has shape {cells.shape}")
+        indices, values = cells.owner, data.owner
+        verdict = backend.coordinates_verdict(cells, sizes)
+        if verdict == OUT_OF_RANGE:
+            names = [f"indices[{axis}]" for axis in range(len(sizes))]
+            entries.refuse_out_of_range(list(cells.as_numpy()), sizes, names)
+        if verdict == UNSORTED:
+            found = cells.as_numpy()
+            sorting = entries.sort_entries(list(found), sizes)
+            values = entries.add_duplicates(host, values, sorting, list(found))
+            indices = host.from_numpy(found.take(sorting.firsts, axis=1))
+        self._host, self._structure, self._values = host, (indices,), values
+
+    @staticmethod
+    @named("Coo.from_dense")
+    def from_dense(x: Array, sparse_dim: int | None = None) -> Coo:
+        """The non-zero cells of `x`. Axes after the first `sparse_dim` stay dense.
+
+        >>> Coo.from_dense([[0, 0], [1, 0]], sparse_dim=1).values
+        array([[1, 0]])
+        """
+        host, view = arguments.array(x, "x")
+        ndim = len(view.shape)
+        sparse_dim = ndim if sparse_dim is None else checks.integer(sparse_dim, "sparse_dim")
+        if not 1 <= sparse_dim <= ndim:
+            rule = f"from 1 to the number of axes of x, which has shape {view.shape}"
+            raise ValueError(f"sparse_dim must be {rule}, but is {sparse_dim}")
+        indices, values = nonzero_cells(host, view, sparse_dim)
+        return Coo._of(host, (host.from_numpy(indices),), values, view.shape)
+
+    @property
+    def indices(self) -> Array:
+        """Each entry's index along each sparse axis, in row-major order."""
+        return self._structure[0]
+
+    def _vectors(self) -> list[NDArray[Any]]:
+        return list(self._host.view(self.indices, "indices").as_numpy())
+
+    def _positions(self) -> NDArray[np.int64]:
+        return entries.flat_positions(self._vectors(), self._shape)
+
+    def to_coo(self) -> Coo:
+        """This array itself."""
+        return self
+
+    @named("to_csr")
+    def to_csr(self) -> Csr:
+        """The same values by rows. Sparse axes before the last two become batch axes."""
+        if self.sparse_dim < 2:
+            raise ValueError(f"x must have at least 2 sparse axes, but has {self.sparse_dim}")
+        *leading, columns = self._vectors()
+        count = math.prod(self._shape[: len(leading)])
+        entries.require_rows(count)
+        offsets = entries.row_offsets(entries.flat_positions(leading, self._shape), count, columns)
+        structure = self._host.from_numpy(offsets), self.indices[-1]
+        return Csr._of(self._host, structure, self._values, self._shape)
+
+
+class Csr(Sparse):
+    """A sparse matrix by rows: row `r` holds the entries `offsets[r]:offsets[r + 1]`.
+
+    Columns are sorted within each row and duplicates are added, with a gradient. If that already
+    holds, nothing is copied. `shape` is any batch axes, the rows and columns, then the values'
+    trailing axes. One run of offsets covers the rows of all matrices in a batch.
+
+    >>> Csr([0, 1, 3], [2, 0, 1], [1, 2, 3], (2, 3)).to_dense()
+    array([[0, 0, 1],
+           [2, 3, 0]])
+    """
+
+    __slots__ = ()
+
+    @named("Csr")
+    def __init__(self, offsets: Array, columns: Array, values: Array, shape: Any) -> None:
+        host, data = arguments.array(values, "values")
+        starts = arguments.index_array(host, offsets, "offsets")
+        cells = arguments.index_array(host, columns, "columns")
+        nnz = cells.shape[0]
+        self._shape, sizes = split_shape(shape, data, nnz, "columns")
+        if len(sizes) < 2:
+            raise ValueError(f"shape must have at least 2 sparse axes, but has only {sizes}")
+        rows = math.prod(sizes[:-1])
+        if starts.shape[0] != rows + 1:
+            rule = f"{rows + 1} items, one more than there are rows"
+            raise ValueError(f"offsets must have {rule}, but has {starts.shape[0]}")
+        check_offsets(starts, nnz, "offsets", "columns")
+        if starts.index_at(0) or starts.index_at(-1) != nnz:
+            found = f"runs from {starts.index_at(0)} to {starts.index_at(-1)}"
+            raise ValueError(
+                f"offsets must run from 0 to {nnz}, the number of entries, but {found}"
+            )
+        offsets, columns, values = starts.owner, cells.owner, data.owner
+        verdict = backend.compressed_verdict(starts, cells, sizes[-1])
+        if verdict == OUT_OF_RANGE:
+            entries.refuse_out_of_range([cells.as_numpy()], sizes[-1:], ["columns"])
+        if verdict == UNSORTED:
+            indices = [host.to_numpy(row_ids(host, offsets, nnz)), cells.as_numpy()]
+            sorting = entries.sort_entries(indices, (rows, sizes[-1]))
+            values = entries.add_duplicates(host, values, sorting, indices)
+            offsets, columns = map(host.from_numpy, entries.compress(indices, sorting, rows))
+        self._host, self._structure, self._values = host, (offsets, columns), values
+
+    @staticmethod
+    @named("Csr.from_dense")
+    def from_dense(x: Array) -> Csr:
+        """The non-zero elements of a matrix, or of a batch of matrices."""
+        _, view = arguments.array(x, "x")
+        if len(view.shape) < 2:
+            raise ValueError(f"x must have at least 2 axes, but has shape {view.shape}")
+        return Coo.from_dense(view.owner).to_csr()
+
+    @staticmethod
+    @named("Csr.from_edges")
+    def from_edges(
+        rows: Array,
+        columns: Array,
+        values: Array = None,
+        *,
+        shape: Any,
+        duplicates: str = "sum",
+        return_inverse: bool = False,
+    ) -> Any:
+        """A matrix from edges in any order. `values` defaults to ones of the host's default float.
+
+        `duplicates` is `"sum"`, `"first"` or `"error"`. With `return_inverse`, also returns the
+        entry that each edge went to.
+
+        >>> a, inverse = Csr.from_edges([1, 0, 1], [0, 1, 0], shape=(2, 2), return_inverse=True)
+        >>> a.values, inverse
+        (array([1., 2.]), array([1, 0, 1]))
+        """
+        parts, inverse = from_edges(rows, columns, values, shape, duplicates, return_inverse)
+        return (Csr._of(*parts), inverse) if return_inverse else Csr._of(*parts)
+
+    @property
+    def offsets(self) -> Array:
+        """Where each row's entries start, and the last row's end."""
+        return self._structure[0]
+
+    @property
+    def columns(self) -> Array:
+        """The column of each entry."""
+        return self._structure[1]
+
+    @property
+    def row_ids(self) -> Array:
+        """The row of each entry, counted through the whole batch."""
+        return row_ids(self._host, self.offsets, self.nnz)
+
+    def _vectors(self) -> list[NDArray[Any]]:
+        return [self._host.view(array, "x").as_numpy() for array in (self.row_ids, self.columns)]
+
+    def _positions(self) -> NDArray[np.int64]:
+        return entries.flat_positions(self._vectors(), self._shape[self.sparse_dim - 2 :])
+
+    @named("to_coo")
+    def to_coo(self) -> Coo:
+        """The same values with an index along every sparse axis."""
+        vectors = self._vectors()
+        for size in reversed(self._shape[1 : self.sparse_dim - 1]):
+            vectors[:1] = np.divmod(vectors[0], np.int64(max(size, 1)))
+        indices = self._host.from_numpy(np.stack(vectors))
+        return Coo._of(self._host, (indices,), self._values, self._shape)
+
+    def to_csr(self) -> Csr:
+        """This array itself."""
+        return self

@@ -1,0 +1,110 @@
+"""OpenCV's Slice layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.base.view import Array, View
+from serrate.dense.slicing import equal_sizes, piece_targets, sizes_between
+from serrate.dispatch import arguments
+from serrate.dispatch.running import allocate, run_all, run_into
+from serrate.primitives.blocks import Split
+
+
+class SliceLayer:
+    """Cuts arrays along `axis`: at `slice_indices`, or without them into equal parts.
+
+    >>> layer = SliceLayer(axis=1, slice_indices=[1])
+    >>> layer([[1, 2, 3]])
+    [array([[1]]), array([[2, 3]])]
+
+    To reuse the outputs, allocate them once:
+
+    >>> outputs = layer.allocate([[1, 2, 3]])
+    >>> layer.forward([[4, 5, 6]], outputs)
+    [array([[4]]), array([[5, 6]])]
+    """
+
+    __slots__ = ("_axis", "_points")
+
+    @named("SliceLayer")
+    def __init__(self, axis: int = 1, slice_indices: Any = None) -> None:
+        self._axis = checks.integer(axis, "axis")
+        points = [] if slice_indices is None else checks.integers(slice_indices, "slice_indices")
+        for i, point in enumerate(points):
+            found = f"slice_indices[{i}] = {point}"
+            if point <= 0:
+                raise ValueError(f"slice_indices must be positive, but {found}")
+            if i and point <= points[i - 1]:
+                before = f"slice_indices[{i - 1}] = {points[i - 1]}"
+                raise ValueError(
+                    f"slice_indices must strictly increase, but {found} follows {before}"
+                )
+        self._points = tuple(points)
+
+    @property
+    def axis(self) -> int:
+        return self._axis
+
+    @property
+    def slice_indices(self) -> tuple[int, ...]:
+        """The cut points; empty for equal parts."""
+        return self._points
+
+    def _split(self, x: View, num_outputs: Any) -> Split:
+        axis = checks.axis(self._axis, len(x.shape))
+        size, points = x.shape[axis], self._points
+        if not points:
+            if num_outputs is None:
+                raise ValueError("num_outputs must be given, since there are no slice_indices")
+            return Split(axis, equal_sizes(num_outputs, size, "num_outputs"))
+        if points[-1] >= size:
+            found = f"slice_indices[{len(points) - 1}] = {points[-1]}"
+            raise ValueError(
+                f"slice_indices must be below {size}, the size of the axis, but {found}"
+            )
+        if (
+            num_outputs is not None
+            and checks.integer(num_outputs, "num_outputs") != len(points) + 1
+        ):
+            rule = f"{len(points) + 1}, one more than there are slice_indices"
+            raise ValueError(f"num_outputs must be {rule}, but is {num_outputs}")
+        return Split(axis, sizes_between(points, size))
+
+    @named("SliceLayer.allocate")
+    def allocate(self, x: Array, num_outputs: int | None = None) -> list[Array]:
+        """Uninitialised outputs for arrays like `x`, on its host."""
+        host, view = arguments.array(x, "x")
+        specs = self._split(view, num_outputs).results((view,))
+        return [output.owner for output in allocate(host, specs)]
+
+    @named("SliceLayer.forward")
+    def forward(self, x: Array, outputs: list[Array]) -> list[Array]:
+        """Fill `outputs`, whose sizes must sum to the axis, and return them. Allocates no array."""
+        host, view = arguments.array(x, "x")
+        ndim = len(view.shape)
+        axis = checks.axis(self._axis, ndim)
+        targets, names = piece_targets(host, outputs, "outputs")
+        for piece, name in zip(targets, names):
+            if len(piece.shape) != ndim:
+                raise ValueError(f"{name} must be {ndim}-D, as x is, but has shape {piece.shape}")
+        sizes = [piece.shape[axis] for piece in targets]
+        if not sizes or sum(sizes) != view.shape[axis]:
+            rule = f"sum to {view.shape[axis]} on axis {axis}"
+            raise ValueError(f"the sizes of outputs must {rule}, but are {sizes}")
+        run_into(host, Split(axis, sizes), (view,), targets, names)
+        return list(outputs)
+
+    @named("SliceLayer")
+    def __call__(self, x: Array, num_outputs: int | None = None) -> list[Array]:
+        """Allocate and fill the outputs, with a gradient."""
+        host, view = arguments.array(x, "x")
+        return list(run_all(host, self._split(view, num_outputs), view))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SliceLayer, (self._axis, self._points)
+
+    def __repr__(self) -> str:
+        return f"SliceLayer(axis={self._axis}, slice_indices={list(self._points) or None})"

@@ -1,0 +1,164 @@
+"""`split`, `concat` and `strided_slice`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.base.view import Array, View
+from serrate.dispatch import arguments
+from serrate.dispatch.running import run, run_all, run_into
+from serrate.dispatch.targets import target
+from serrate.hosts.host import Host
+from serrate.primitives.blocks import Concat, Slice, Split
+
+# Each piece is a Python object, so an empty axis must not be cut into 2**60 of them.
+MAX_PIECES = 1 << 24
+
+
+def equal_sizes(parts: Any, size: int, argument: str) -> list[int]:
+    count = checks.count(parts, argument, 1)
+    if size % count:
+        raise ValueError(f"{argument} must divide the axis, of size {size}, but is {count}")
+    if count > MAX_PIECES:
+        raise ValueError(f"{argument} must be at most {MAX_PIECES}, but is {count}")
+    return [size // count] * count
+
+
+def sizes_between(points: Sequence[int], size: int) -> list[int]:
+    return [stop - start for start, stop in itertools.pairwise([0, *points, size])]
+
+
+def _cut_sizes(sections: Any, size: int) -> list[int]:
+    given = checks.integers(sections, "sections")
+    points = [point + size if point < 0 else point for point in given]
+    for i, point in enumerate(points):
+        if not 0 <= point <= size:
+            rule = f"from {-size} to {size}, the size of the axis"
+            raise ValueError(f"sections must be {rule}, but sections[{i}] = {given[i]}")
+        if i and point < points[i - 1]:
+            pair = f"sections[{i}] = {given[i]} lies before sections[{i - 1}] = {given[i - 1]}"
+            raise ValueError(f"sections must not go back along the axis, but {pair}")
+    return sizes_between(points, size)
+
+
+def _piece_sizes(sections: Any, sizes: Any, size: int) -> Sequence[int]:
+    if (sections is None) == (sizes is None):
+        raise ValueError(
+            f"pass sections or sizes, {'not both' if sizes is not None else 'one of them'}"
+        )
+    if sizes is None:
+        is_sequence = isinstance(sections, arguments.SEQUENCES) or getattr(sections, "ndim", 0) > 0
+        return (
+            _cut_sizes(sections, size) if is_sequence else equal_sizes(sections, size, "sections")
+        )
+    numbers = checks.counts(sizes, "sizes")
+    if not numbers or sum(numbers) != size:
+        found = f"sum to {sum(numbers)}" if numbers else "there are none"
+        raise ValueError(f"sizes must sum to {size}, the size of the axis, but {found}")
+    return numbers
+
+
+def piece_targets(host: Host, arrays: Any, argument: str) -> tuple[list[View], list[str]]:
+    """Views of a caller's list of outputs, and what to call each."""
+    if not isinstance(arrays, list | tuple):
+        raise TypeError(f"{argument} must be a list of arrays, but is {checks.describe(arrays)}")
+    names = [f"{argument}[{i}]" for i in range(len(arrays))]
+    return [target(host, array, name) for array, name in zip(arrays, names)], names
+
+
+@named("split")
+def split(
+    x: Array, sections: Any = None, axis: int = 0, *, sizes: Any = None, out: Any = None
+) -> list[Array]:
+    """Cut `x` along `axis` into contiguous copies, in one pass.
+
+    `sections` is a number of equal parts, or a list of cut points; or pass `sizes`, which sum
+    to the axis. Pieces may be empty. `out` is a list of arrays to fill.
+
+    >>> split([1, 2, 3, 4], 2)
+    [array([1, 2]), array([3, 4])]
+    >>> split([1, 2, 3, 4], sizes=[1, 3])
+    [array([1]), array([2, 3, 4])]
+    """
+    host, view = arguments.array(x, "x")
+    axis = checks.axis(axis, len(view.shape))
+    primitive = Split(axis, _piece_sizes(sections, sizes, view.shape[axis]))
+    if out is None:
+        return list(run_all(host, primitive, view))
+    targets, names = piece_targets(host, out, "out")
+    if len(targets) != len(primitive.sizes):
+        raise ValueError(f"out must hold {len(primitive.sizes)} arrays, but holds {len(targets)}")
+    run_into(host, primitive, (view,), targets, names)
+    return list(out)
+
+
+@named("concat")
+def concat(xs: Sequence[Array], axis: int = 0, *, out: Array = None) -> Array:
+    """Join arrays of one dtype along `axis`: the inverse of `split`.
+
+    >>> concat([[1, 2], [3]])
+    array([1, 2, 3])
+    """
+    if not isinstance(xs, list | tuple):
+        raise TypeError(f"xs must be a list of arrays, but is {checks.describe(xs)}")
+    if not xs:
+        raise ValueError("xs must hold at least one array, but is empty")
+    host, first = arguments.array(xs[0], "xs[0]")
+    axis = checks.axis(axis, len(first.shape))
+    frame = len(first.shape), first.shape[:axis], first.shape[axis + 1 :]
+    views = [first]
+    for i in range(1, len(xs)):
+        view = arguments.same_host(host, xs[i], f"xs[{i}]", "xs[0]")
+        if view.dtype is not first.dtype:
+            arguments.require_same_dtype(view, first, f"xs[{i}]", "xs[0]")
+        if (len(view.shape), view.shape[:axis], view.shape[axis + 1 :]) != frame:
+            found = f"xs[{i}] has {view.shape} and xs[0] has {first.shape}"
+            raise ValueError(f"shapes may differ only on axis {axis}, but {found}")
+        views.append(view)
+    return run(host, Concat(axis), *views, out=out)
+
+
+def _per_axis(values: Any, argument: str, count: int | None = None) -> list[int | None]:
+    given = checks.items(values, argument, "ints")
+    if count is not None and len(given) != count:
+        raise ValueError(f"{argument} must have {count} items, as starts has, but has {len(given)}")
+    return [
+        item if item is None or type(item) is int else checks.integer(item, f"{argument}[{i}]")
+        for i, item in enumerate(given)
+    ]
+
+
+@named("strided_slice")
+def strided_slice(
+    x: Array, *, starts: Any, ends: Any, axes: Any = None, steps: Any = None, out: Array = None
+) -> Array:
+    """A contiguous copy of `x[start:end:step]` along each of `axes`, by Python's rules.
+
+    `axes` defaults to the first ones and `steps` to 1. Steps may be negative, and a start, end
+    or step may be `None`.
+
+    >>> strided_slice([10, 20, 30, 40], starts=[-1], ends=[0], steps=[-2])
+    array([40, 20])
+    """
+    host, view = arguments.array(x, "x")
+    firsts = _per_axis(starts, "starts")
+    count, ndim = len(firsts), len(view.shape)
+    lasts = _per_axis(ends, "ends", count)
+    strides = [None] * count if steps is None else _per_axis(steps, "steps", count)
+    if count > ndim:
+        raise ValueError(f"starts must have at most {ndim} items, one per axis, but has {count}")
+    chosen = range(count) if axes is None else _per_axis(axes, "axes", count)
+    ranges, seen = [range(size) for size in view.shape], set()
+    for i, given in enumerate(chosen):
+        axis = i if axes is None else checks.axis(given, ndim, f"axes[{i}]")
+        if axis in seen:
+            raise ValueError(f"axes must be distinct, but axes[{i}] = {given} repeats axis {axis}")
+        if strides[i] == 0:
+            raise ValueError(f"steps must not be 0, but steps[{i}] is")
+        seen.add(axis)
+        ranges[axis] = ranges[axis][firsts[i] : lasts[i] : strides[i]]
+    return run(host, Slice(ranges), view, out=out)

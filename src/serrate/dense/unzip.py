@@ -1,0 +1,34 @@
+"""Paddle's `unzip`."""
+
+from __future__ import annotations
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.base.view import Array
+from serrate.containers.offsets import check_offsets
+from serrate.dispatch import arguments
+from serrate.dispatch.running import run
+from serrate.primitives.padding import Pad
+
+
+@named("unzip")
+def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
+    """Lay out the rows `input[lod[r]:lod[r + 1]]` as an array of shape `[rows, len]`.
+
+    A short row is filled with zeros. A long row is cut to its first `len` items without an
+    error, as in Paddle; `sr.ragged.pad` lets you choose. `input` is read flat, and `lod` may
+    start above 0 and end early.
+
+    >>> unzip([1, 2, 3, 1, 2, 4], [0, 3, 3, 4, 6], 4)
+    array([[1, 2, 3, 0],
+           [0, 0, 0, 0],
+           [1, 0, 0, 0],
+           [2, 4, 0, 0]])
+    """
+    host, values = arguments.array(input, "input")
+    if values.owner.ndim != 1:
+        values = host.view(values.owner.reshape(-1), "input")
+    offsets = arguments.index_array(host, lod, "lod")
+    length = checks.count(len, "len")
+    check_offsets(offsets, values.shape[0], "lod", "input")
+    return run(host, Pad(length), values, offsets, out=out)

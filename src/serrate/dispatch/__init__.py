@@ -1,0 +1,1 @@
+"""Finds the host of an argument, and runs a primitive there."""

@@ -1,0 +1,103 @@
+"""Turns array arguments into views."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.base import checks
+from serrate.base.dtypes import INT32, INT64
+from serrate.base.view import Array, View
+from serrate.dispatch.lookup import HOST_BY_TYPE, host_of
+from serrate.hosts.host import Host
+from serrate.hosts.numpy import NUMPY
+
+SEQUENCES = (list, tuple, range)
+
+
+def array(obj: Any, argument: str) -> tuple[Host, View]:
+    """A dense array of any host. Lists of numbers are NumPy's; lists of tensors keep their host."""
+    host = HOST_BY_TYPE.get(type(obj)) or host_of(obj)
+    if host is None:
+        if not isinstance(obj, SEQUENCES):
+            rule = "a NumPy array, a torch tensor or a list"
+            raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}")
+        host, obj = _stacked(obj, argument)
+    return host, host.view(obj, argument)
+
+
+def _stacked(items: Any, argument: str) -> tuple[Host, Array]:
+    leaf = items
+    while isinstance(leaf, SEQUENCES) and leaf:
+        leaf = leaf[0]
+    host = host_of(leaf)
+    if host is None:
+        return NUMPY, numbers(items, argument)
+    views = [same_host(host, item, f"{argument}[{i}]", "the first") for i, item in enumerate(items)]
+    for i, view in enumerate(views):
+        if view.shape != views[0].shape:
+            found = f"{argument}[{i}] has {view.shape} and {argument}[0] has {views[0].shape}"
+            raise ValueError(f"the items of {argument} must have one shape, but {found}")
+        require_same_dtype(view, views[0], f"{argument}[{i}]", f"{argument}[0]")
+    return host, host.join([view.owner[None] for view in views])
+
+
+def numbers(items: Any, argument: str) -> NDArray[Any]:
+    """Python numbers as an array, with no integer rounded on the way."""
+    try:
+        result = np.array(items)
+    except ValueError:
+        raise ValueError(f"the lists in {argument} must have equal lengths at each depth") from None
+    if result.dtype.kind in "fcO":
+        suspect = result.dtype.kind == "O" or (np.abs(result) >= 2.0**53).any()
+        for item, held in zip(np.array(items, object).flat, result.flat) if suspect else ():
+            if not isinstance(item, int | float | complex | np.number | np.bool_):
+                raise TypeError(f"{argument} must hold numbers, but holds {checks.describe(item)}")
+            if isinstance(item, int | np.integer) and (held is item or int(item) != held.item()):
+                if held is item and -(2**63) <= item < 2**64:
+                    continue
+                raise ValueError(f"no dtype holds both {item} and the other numbers in {argument}")
+    return result
+
+
+def same_host(host: Host, obj: Any, argument: str, other: str) -> View:
+    """A dense array that must belong to `host`, as `other` does."""
+    found, view = array(obj, argument)
+    if found is not host:
+        hosts = f"{argument} is {found.name}'s and {other} is {host.name}'s"
+        raise TypeError(f"arrays must belong to one library, but {hosts}")
+    return view
+
+
+def require_same_dtype(view: View, first: View, argument: str, other: str) -> None:
+    if view.dtype is not first.dtype:
+        found = f"{argument} is {view.dtype} and {other} is {first.dtype}"
+        raise TypeError(f"arrays must have one dtype, but {found}; convert one first")
+
+
+def integer_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
+    """Integers beside values of `host`: one of its arrays, a NumPy array or a list."""
+    found, view = array(obj, argument)
+    if found is not host and found is not NUMPY:
+        same_host(host, obj, argument, "the array of values")
+    if not view.dtype.is_integer:
+        if view.nbytes or not isinstance(obj, SEQUENCES):
+            raise TypeError(f"{argument} must hold integers, but holds {view.dtype}")
+        found, view = NUMPY, NUMPY.view(np.empty(view.shape, np.int64), argument)
+    if len(view.shape) != ndim:
+        raise ValueError(f"{argument} must be {ndim}-D, but has shape {view.shape}")
+    return view if found is host else host.view(host.from_numpy(view.owner), argument)
+
+
+def index_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
+    """Offsets or indices, as an array of `host`."""
+    if HOST_BY_TYPE.get(type(obj)) is host:
+        view = host.view(obj, argument)
+        if (view.dtype is INT64 or view.dtype is INT32) and len(view.shape) == ndim:
+            return view
+    view = integer_array(host, obj, argument, ndim)
+    if view.dtype is not INT64 and view.dtype is not INT32:
+        raise TypeError(f"{argument} must be int32 or int64, but is {view.dtype}")
+    return view

@@ -1,0 +1,59 @@
+"""Recognises hosts through `sys.modules`, so that none is imported before the user's is."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.hosts.host import Host, SparsePeer
+from serrate.hosts.numpy import NUMPY, require
+
+HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
+
+
+def host_named(name: str) -> Host:
+    if checks.choice(name, "host", ("numpy", "torch")) == "numpy":
+        return NUMPY
+    require("torch", "a tensor")
+    from serrate.hosts.torch import TORCH
+
+    return TORCH
+
+
+def host_of(obj: Any) -> Host | None:
+    """The host whose array `obj` is."""
+    host = HOST_BY_TYPE.get(type(obj))
+    if host is None:
+        if isinstance(obj, np.ndarray):
+            host = HOST_BY_TYPE[type(obj)] = NUMPY
+        elif isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
+            host = HOST_BY_TYPE[type(obj)] = host_named("torch")
+    return host
+
+
+def sparse_peer(host: Host) -> SparsePeer:
+    """The library of the host's own sparse containers."""
+    if host is NUMPY:
+        require("scipy.sparse", "a SciPy sparse array")
+        from serrate.hosts.scipy import SCIPY
+
+        return SCIPY
+    from serrate.hosts.torch_sparse import TORCH_SPARSE
+
+    return TORCH_SPARSE
+
+
+def sparse_peer_of(obj: Any) -> SparsePeer | None:
+    """The library whose sparse container `obj` is."""
+    host = host_of(obj)
+    if host is None:
+        scipy = sys.modules.get("scipy.sparse")
+        return sparse_peer(NUMPY) if scipy and scipy.issparse(obj) else None
+    if host is NUMPY:
+        return None
+    from serrate.hosts.torch_sparse import is_sparse
+
+    return sparse_peer(host) if is_sparse(obj) else None

@@ -1,0 +1,52 @@
+"""Checks the arrays that a caller passes to be written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from serrate.base import checks
+from serrate.base.memory import Spec
+from serrate.base.view import Array, View
+from serrate.dispatch.lookup import host_of
+from serrate.hosts.host import Host
+
+
+def target(host: Host, array: Array, name: str) -> View:
+    if host_of(array) is not host:
+        found = checks.describe(array)
+        raise TypeError(f"{name} must be a {host.name} array, as the input is, but is {found}")
+    return host.target(array, name)
+
+
+def check_targets(
+    host: Host,
+    inputs: Sequence[View],
+    targets: Sequence[View],
+    specs: Sequence[Spec],
+    names: Sequence[str],
+) -> None:
+    for view, (shape, dtype), name in zip(targets, specs, names):
+        if view.dtype is not dtype:
+            raise TypeError(f"{name} must be {dtype}, as the input is, but is {view.dtype}")
+        if view.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, but has {view.shape}")
+        if view.overlaps_itself():
+            raise ValueError(f"{name} must have a place for each element, but some share memory")
+    if host.wants_gradient((*inputs, *targets)):
+        remedy = "let the call allocate its result, or turn gradients off"
+        raise ValueError(f"{names[0]} cannot be written where a gradient is wanted; {remedy}")
+    _refuse_overlap(inputs, targets, names)
+
+
+def _refuse_overlap(inputs: Sequence[View], targets: Sequence[View], names: Sequence[str]) -> None:
+    """Sweep through memory, so that only arrays whose extents meet are compared."""
+    views = (*targets, *inputs)
+    reaching: list[tuple[int, int]] = []
+    for low, high, i in sorted((*view.extent(), i) for i, view in enumerate(views)):
+        reaching = [(end, j) for end, j in reaching if end > low]
+        for _, j in reaching:
+            first, second = min(i, j), max(i, j)
+            if first < len(targets) and views[i].overlaps(views[j]):
+                other = names[second] if second < len(targets) else "an input"
+                raise ValueError(f"{names[first]} must not share memory with {other}, but does")
+        reaching.append((high, i))

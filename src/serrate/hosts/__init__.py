@@ -1,0 +1,1 @@
+"""Adapters for the libraries whose arrays serrate takes. Each is imported at its first array."""

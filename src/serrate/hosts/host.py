@@ -1,0 +1,117 @@
+"""What serrate needs from an array library, and from a library of sparse matrices."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from serrate.base.dtypes import DType
+from serrate.base.view import Array, Shape, View
+from serrate.primitives.primitive import Primitive
+
+# Runs a primitive with no gradient: `evaluate(host, primitive, views)`.
+Evaluate = Callable[["Host", Primitive, Sequence[View]], Sequence[Array]]
+
+
+class Host(ABC):
+    """An array library. Its arrays also have NumPy's `shape`, `reshape`, slices and `+ - !=`."""
+
+    name: str
+
+    @abstractmethod
+    def view(self, array: Array, argument: str) -> View:
+        """An array's memory, to be read. The view's owner is the array to differentiate."""
+
+    @abstractmethod
+    def target(self, array: Array, argument: str) -> View:
+        """An array's memory, to be written."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        """A new contiguous array, as the owner of a view. Raises `MemoryError`."""
+
+    @abstractmethod
+    def default_float(self) -> DType: ...
+
+    @abstractmethod
+    def from_numpy(self, array: NDArray[Any]) -> Array:
+        """The host's array, over the same memory where it can be."""
+
+    @abstractmethod
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        """A NumPy array over the same memory, with no gradient."""
+
+    @abstractmethod
+    def join(self, arrays: Sequence[Array]) -> Array:
+        """Concatenate on the first axis. The host does this faster for many small arrays."""
+
+    @abstractmethod
+    def as_real(self, array: Array) -> Array:
+        """A complex array with a new last axis for its two parts."""
+
+    @abstractmethod
+    def as_complex(self, array: Array) -> Array:
+        """The inverse of `as_real`, for a contiguous array."""
+
+    @abstractmethod
+    def pack_ragged(self, values: Array, levels: Sequence[Array], longest: int) -> Any:
+        """The host's own ragged container. `levels` are offsets, outermost first."""
+
+    def unpack_ragged(self, obj: Any) -> tuple[Array, Array] | Sequence[Array] | None:
+        """A tuple of values and offsets, or a list of rows; `None` for a dense array."""
+        return None
+
+    def wants_gradient(self, views: Sequence[View]) -> bool:
+        return False
+
+    def record(
+        self, primitive: Primitive, views: Sequence[View], evaluate: Evaluate
+    ) -> Sequence[Array]:
+        """Run a primitive under the host's autograd. Called only if a gradient is wanted."""
+        raise NotImplementedError
+
+    def mark_written(self, array: Array) -> None:  # noqa: B027
+        """Tell the host that `array` was changed in place."""
+
+    def profiled(self, name: str) -> AbstractContextManager[Any]:
+        """A span of this name in the host's profiler."""
+        return nullcontext()
+
+
+class Stored(NamedTuple):
+    """A peer's sparse matrix as it lies in memory, described as a `Coo` or a `Csr`.
+
+    `structure` is `(indices,)` or `(offsets, columns)`. With `by_columns`, it and `shape` have
+    the last two sparse axes swapped. With `blocked`, they count blocks, and the first two dense
+    axes are a block's rows and columns.
+    """
+
+    structure: tuple[Array, ...]
+    values: Array
+    shape: Shape
+    by_columns: bool = False
+    blocked: bool = False
+
+
+class SparsePeer(ABC):
+    """A library's sparse containers."""
+
+    host: Host
+    # Whether an index array from `unpack` must be copied before a container may hold it.
+    edits_indices: bool
+
+    @abstractmethod
+    def unpack(self, obj: Any) -> Stored:
+        """The arrays of `obj`, unchecked and with no gradient."""
+
+    @abstractmethod
+    def pack(self, stored: Stored, like: Any = None) -> Any:
+        """A container of canonical arrays, of the same kind as `like` if that is given."""
+
+    def tracked(self, obj: Any, stored: Stored) -> Array:
+        """The values of `stored`, the canonical form of `obj`, with a gradient to `obj`."""
+        return stored.values

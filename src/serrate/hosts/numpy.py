@@ -1,0 +1,105 @@
+"""NumPy as a host."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.base.dtypes import BFLOAT16, BY_NAME, FLOAT64, SUPPORTED, DType
+from serrate.base.view import Array, Shape, View, address_of
+from serrate.hosts.host import Host
+
+_OURS: dict[Any, DType] = {np.dtype(d.name): d for d in BY_NAME.values() if d is not BFLOAT16}
+_THEIRS: dict[DType, Any] = {ours: theirs for theirs, ours in _OURS.items()}
+
+
+def require(module: str, purpose: str) -> Any:
+    """Import an optional package."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
+
+
+def numpy_dtype(dtype: DType) -> Any:
+    return (
+        require("ml_dtypes", "bfloat16 in NumPy").bfloat16 if dtype is BFLOAT16 else _THEIRS[dtype]
+    )
+
+
+def _unusual_dtype(array: NDArray[Any], argument: str) -> DType:
+    if not array.dtype.isnative:
+        remedy = f'{argument}.astype({argument}.dtype.newbyteorder("="))'
+        found = f"this machine's byte order, but is {array.dtype.str}"
+        raise TypeError(f"{argument} must have {found}; pass {remedy}")
+    if array.dtype.name not in BY_NAME:
+        raise TypeError(f"{argument} must hold {SUPPORTED}, but holds {array.dtype}")
+    return BY_NAME[array.dtype.name]
+
+
+def _plain(array: Array, argument: str) -> NDArray[Any]:
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        remedy = f"pass {argument}.filled(value) or {argument}.compressed()"
+        raise TypeError(f"{argument} is a masked array, whose mask would be lost; {remedy}")
+    return np.asarray(array)
+
+
+class NumPy(Host):
+    name = "numpy"
+
+    def view(self, array: Array, argument: str) -> View:
+        if type(array) is not np.ndarray:
+            array = _plain(array, argument)
+        dtype = _OURS.get(array.dtype) or _unusual_dtype(array, argument)
+        strides = None if array.flags.c_contiguous else array.strides
+        return View(address_of(array), array.shape, strides, dtype, array)
+
+    def target(self, array: Array, argument: str) -> View:
+        if not array.flags.writeable:
+            raise ValueError(f"{argument} must be writable, but is read-only")
+        return self.view(array, argument)
+
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        array = np.empty(shape, numpy_dtype(dtype))
+        return View(address_of(array), shape, None, dtype, array)
+
+    def default_float(self) -> DType:
+        return FLOAT64
+
+    def from_numpy(self, array: NDArray[Any]) -> Array:
+        return array
+
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def join(self, arrays: Sequence[Array]) -> Array:
+        return np.concatenate(arrays)
+
+    def as_real(self, array: Array) -> Array:
+        return array[..., None].view(array.real.dtype)
+
+    def as_complex(self, array: Array) -> Array:
+        return array.view(f"c{2 * array.itemsize}")[..., 0]
+
+    def pack_ragged(self, values: Array, levels: Sequence[Array], longest: int) -> Any:
+        arrow = require("pyarrow", "an Arrow list array")
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"Arrow cannot hold {values.dtype}; convert the values first")
+        packed = arrow.array(values.reshape(-1))
+        for size in reversed(values.shape[1:]):
+            if size == 0:
+                raise ValueError(f"Arrow cannot hold an axis of size 0, as in {values.shape}")
+            packed = arrow.FixedSizeListArray.from_arrays(packed, size)
+        for offsets in reversed(levels):
+            kind = arrow.ListArray if offsets.itemsize == 4 else arrow.LargeListArray
+            packed = kind.from_arrays(arrow.array(offsets), packed)
+        return packed
+
+
+NUMPY = NumPy()

@@ -1,0 +1,100 @@
+"""SciPy's sparse arrays and matrices, in every format."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from serrate.hosts.host import SparsePeer, Stored
+from serrate.hosts.numpy import NUMPY
+
+_COMPRESSED = ("csr", "csc", "bsr")
+
+
+def _is_compressed(matrix: Any) -> bool:
+    return matrix.format in _COMPRESSED and matrix.ndim == 2
+
+
+def _unpack_diagonals(matrix: Any) -> Stored:
+    """SciPy's own conversion would drop the stored zeros."""
+    columns = np.arange(min(matrix.data.shape[1], matrix.shape[1]))
+    rows = columns - matrix.offsets[:, None].astype(np.int64)
+    diagonal, column = np.nonzero((rows >= 0) & (rows < matrix.shape[0]))
+    indices = np.stack([rows[diagonal, column], column])
+    return Stored((indices,), matrix.data[diagonal, column], matrix.shape)
+
+
+def _pack_diagonals(stored: Stored, like: Any) -> Any:
+    rows, columns = stored.structure[0]
+    order = np.argsort(like.offsets)
+    data = np.zeros(like.data.shape, stored.values.dtype)
+    data[order[np.searchsorted(like.offsets, columns - rows, sorter=order)], columns] = (
+        stored.values
+    )
+    return type(like)((data, like.offsets.copy()), shape=like.shape)
+
+
+class SciPy(SparsePeer):
+    host = NUMPY
+    edits_indices = True
+
+    def unpack(self, obj: Any) -> Stored:
+        if obj.format == "dia":
+            return _unpack_diagonals(obj)
+        if not _is_compressed(obj):
+            if obj.format in _COMPRESSED:  # SciPy's conversion would trust the offsets
+                used = slice(int(obj.indptr[-1]))
+                return Stored((obj.indices[None, used],), obj.data[used], obj.shape)
+            entries = obj if obj.format == "coo" else obj.tocoo()
+            return Stored((np.stack(entries.coords),), entries.data, obj.shape)
+        rows, columns = obj.shape
+        shape = (columns, rows) if obj.format == "csc" else (rows, columns)
+        if obj.format == "bsr":
+            height, width = obj.blocksize
+            shape = (rows // height, columns // width, height, width)  # type: ignore[assignment]
+        indices, data = obj.indices, obj.data
+        if len(obj.indptr) and 0 <= (used := obj.indptr[-1]) < len(data):  # room to grow
+            indices, data = indices[:used], data[:used]
+        return Stored((obj.indptr, indices), data, shape, obj.format == "csc", obj.format == "bsr")
+
+    def pack(self, stored: Stored, like: Any = None) -> Any:
+        values = stored.values
+        if values.dtype.name in ("float16", "bfloat16"):
+            remedy = "sr.assparse(x) gives a container that can"
+            raise TypeError(f"SciPy cannot hold {values.dtype}; {remedy}")
+        if like is None:
+            return self._new(stored)
+        if like.format == "dia":
+            return _pack_diagonals(stored, like)
+        if like.format != "coo" and not _is_compressed(like):
+            is_array = isinstance(like, scipy.sparse.sparray)
+            kind = scipy.sparse.coo_array if is_array else scipy.sparse.coo_matrix
+            entries = kind((values, tuple(stored.structure[0])), shape=like.shape)
+            return entries.asformat(like.format)
+        result = copy.copy(like)  # the constructors would scan the indices again
+        result.data = values
+        if like.format == "coo":
+            result.coords = tuple(stored.structure[0])
+        else:
+            result.indptr, result.indices = stored.structure
+        result.has_canonical_format = True
+        return result
+
+    def _new(self, stored: Stored) -> Any:
+        values, shape = stored.values, stored.shape
+        if values.ndim > 1:
+            raise ValueError(f"SciPy holds one number per entry, but values is {values.shape}")
+        if len(stored.structure) == 1:
+            result = scipy.sparse.coo_array((values, tuple(stored.structure[0])), shape=shape)
+        elif len(shape) == 2:
+            result = scipy.sparse.csr_array((values, *stored.structure[::-1]), shape=shape)
+        else:
+            raise ValueError(f"SciPy's CSR has no batch axes, as in {shape}; call to_coo() first")
+        result.has_canonical_format = True
+        return result
+
+
+SCIPY = SciPy()

@@ -1,0 +1,208 @@
+"""PyTorch as a host: dense and nested tensors, and autograd."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import mmap
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.autograd import forward_ad
+
+from serrate.base.dtypes import BFLOAT16, BY_NAME, SUPPORTED, DType
+from serrate.base.view import Array, Shape, View
+from serrate.hosts.host import Evaluate, Host
+from serrate.hosts.numpy import numpy_dtype
+from serrate.primitives.primitive import Primitive
+
+_THEIRS = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items()}
+_OURS = {theirs: ours for ours, theirs in _THEIRS.items()}
+_CPU = torch.device("cpu")
+
+# NumPy asks for huge pages from this size up. torch does not, and then spends most of a large
+# operator's time in page faults.
+HUGE_PAGES_FROM = 4 << 20
+
+_is_tracing = torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+
+
+@functools.cache
+def _madvise() -> Any:
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
+    return signature(("madvise", ctypes.CDLL(None)))
+
+
+def _ask_for_huge_pages(address: int, nbytes: int) -> None:
+    if sys.platform == "linux":
+        skipped = -address % mmap.PAGESIZE
+        _madvise()(address + skipped, nbytes - skipped, mmap.MADV_HUGEPAGE)
+
+
+def _refuse_tracing() -> None:
+    """A tracer would record the allocation of a result, and miss the kernel that fills it."""
+    proxy = torch._C._TorchDispatchModeKey.PROXY
+    if _is_tracing() or torch._C._get_dispatch_mode(proxy) is not None:
+        raise TypeError("torch's tracers cannot record this operator; call it outside the trace")
+
+
+def _readable(tensor: Array, argument: str) -> Array:
+    """An unusual tensor as plain memory, or the reason why it cannot be."""
+    if tensor.is_nested:
+        remedy = "sr.asragged takes it"
+        raise TypeError(f"{argument} must be a dense tensor, but is nested; {remedy}")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"{argument} must be a dense tensor, but has layout {tensor.layout}")
+    if not tensor.is_cpu:
+        raise ValueError(f"{argument} must be on the CPU, but is on {tensor.device}; call .cpu()")
+    if tensor.dtype not in _OURS:
+        raise TypeError(f"{argument} must hold {SUPPORTED}, but holds {tensor.dtype}")
+    tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
+    try:
+        if tensor.data_ptr() or tensor.numel() == 0:
+            return tensor
+    except RuntimeError:
+        pass
+    rule = "torch.func, torch.export and tensor wrappers are not supported"
+    raise TypeError(f"{argument} is a {type(tensor).__name__} with no memory of its own: {rule}")
+
+
+class _Recorded(torch.autograd.Function):
+    """Any primitive, as a node of torch's graph."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Primitive, Sequence[View], Evaluate], *arrays: Array) -> Any:
+        ctx.primitive, views, ctx.evaluate = call
+        ctx.shapes = [view.shape for view in views]
+        kept = ctx.primitive.kept(arrays)
+        ctx.save_for_backward(*kept)
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(*kept)
+        return tuple(ctx.evaluate(TORCH, ctx.primitive, views))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Array) -> Any:
+        # A sparse operator downstream, such as an embedding, may hand back a sparse gradient.
+        dense = [g if g.layout is torch.strided else g.to_dense() for g in gradients]
+        run, wanted = functools.partial(_run, ctx.evaluate), ctx.needs_input_grad[1:]
+        return None, *ctx.primitive.backward(run, ctx.shapes, ctx.saved_tensors, dense, wanted)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Array) -> Any:
+        run = functools.partial(_run, ctx.evaluate)
+        return tuple(ctx.primitive.forward(run, ctx.saved_tensors, tangents))
+
+
+def _run(evaluate: Evaluate, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
+    views = [TORCH.view(array, "a gradient") for array in arrays]
+    if TORCH.wants_gradient(views):
+        return TORCH.record(primitive, views, evaluate)
+    return evaluate(TORCH, primitive, views)
+
+
+class Torch(Host):
+    name = "torch"
+
+    def view(self, array: Array, argument: str) -> View:
+        if _is_tracing() or _dispatch_modes():
+            _refuse_tracing()
+        dtype = _OURS.get(array.dtype)
+        try:
+            address = array.data_ptr() if array.is_cpu and not array.is_nested else 0
+        except RuntimeError:
+            address = 0
+        if not address or dtype is None or array.is_neg() or (dtype.size > 4 and array.is_conj()):
+            array = _readable(array, argument)
+            address, dtype = array.data_ptr(), _OURS[array.dtype]
+        strides = None
+        if not array.is_contiguous():
+            strides = tuple(stride * dtype.size for stride in array.stride())
+        return View(address, tuple(array.shape), strides, dtype, array)
+
+    def target(self, array: Array, argument: str) -> View:
+        view = self.view(array, argument)
+        if view.owner is not array:
+            raise ValueError(f"{argument} must be writable, but is a conjugated or negated view")
+        return view
+
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        try:
+            array = torch.empty(*shape or ((),), dtype=_THEIRS[dtype], device=_CPU)
+        except RuntimeError as error:
+            raise MemoryError from error
+        address = array.data_ptr()
+        if array.nbytes >= HUGE_PAGES_FROM:
+            _ask_for_huge_pages(address, array.nbytes)
+        return View(address, shape, None, dtype, array)
+
+    def default_float(self) -> DType:
+        return _OURS[torch.get_default_dtype()]
+
+    def from_numpy(self, array: NDArray[Any]) -> Array:
+        shareable = array.flags.writeable and array.flags.aligned
+        if not shareable or any(step < 0 or step % array.itemsize for step in array.strides):
+            array = array.copy()
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
+
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        array = array.detach().resolve_conj().resolve_neg()
+        if array.dtype is torch.bfloat16:
+            return np.asarray(array.view(torch.int16).numpy().view(numpy_dtype(BFLOAT16)))
+        return np.asarray(array.numpy())
+
+    def join(self, arrays: Sequence[Array]) -> Array:
+        return torch.cat(list(arrays))
+
+    def as_real(self, array: Array) -> Array:
+        return torch.view_as_real(array.resolve_conj())
+
+    def as_complex(self, array: Array) -> Array:
+        return torch.view_as_complex(array)
+
+    def pack_ragged(self, values: Array, levels: Sequence[Array], longest: int) -> Any:
+        if len(levels) > 1:
+            raise ValueError(f"a nested tensor has one ragged level, but x has {len(levels)}")
+        # Without `max_seqlen`, torch pads to the number of elements.
+        return torch.nested.nested_tensor_from_jagged(values, levels[0], max_seqlen=longest)
+
+    def unpack_ragged(self, obj: Any) -> tuple[Array, Array] | Sequence[Array] | None:
+        if not obj.is_nested:
+            return None
+        if obj.layout is not torch.jagged:
+            return list(obj.unbind())
+        if isinstance(obj.shape[1], int):
+            raise ValueError(f"a nested tensor must be ragged on axis 1, but is {tuple(obj.shape)}")
+        return (obj.values(), obj.offsets()) if obj.lengths() is None else list(obj.unbind())
+
+    def wants_gradient(self, views: Sequence[View]) -> bool:
+        for view in views:
+            if view.owner.requires_grad and torch.is_grad_enabled():
+                return True
+        return forward_ad._current_level >= 0 and any(
+            forward_ad.unpack_dual(view.owner).tangent is not None for view in views
+        )
+
+    def record(
+        self, primitive: Primitive, views: Sequence[View], evaluate: Evaluate
+    ) -> Sequence[Array]:
+        arrays = [view.owner for view in views]
+        results: Sequence[Array] = _Recorded.apply((primitive, views, evaluate), *arrays)
+        return results
+
+    def mark_written(self, array: Array) -> None:
+        torch.autograd.graph.increment_version(array)
+
+    def profiled(self, name: str) -> AbstractContextManager[Any]:
+        span: AbstractContextManager[Any] = torch.profiler.record_function(name)
+        return span
+
+
+TORCH = Torch()

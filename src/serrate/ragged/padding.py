@@ -1,0 +1,138 @@
+"""`pad`, `unpad` and `mask`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks, dtypes
+from serrate.base.errors import named
+from serrate.base.memory import require_room
+from serrate.base.view import Array, View
+from serrate.containers.offsets import first_true, offsets_from_lengths
+from serrate.containers.ragged import Ragged, check_size, to_ragged
+from serrate.dispatch import arguments
+from serrate.dispatch.running import run
+from serrate.primitives.padding import Pad, Unpad
+
+_SIDES = ("right", "left")
+_OVERLONG = ("error", "keep_first", "keep_last")
+
+
+def _width(level: Ragged, length: Any, argument: str, may_cut: bool, multiple_of: int) -> int:
+    width = level._longest if length is None else checks.count(length, argument)
+    width += -width % multiple_of
+    if width < level._longest and not may_cut:
+        lengths = np.diff(level._host.view(level._offsets, "offsets").as_numpy())
+        row = first_true(lengths > width) or 0
+        found = f"row {row} has {lengths[row]} elements, more than {argument} = {width}"
+        remedy = f"pass a length of {level._longest}, or overlong='keep_first' or 'keep_last'"
+        raise ValueError(f"{found}; {remedy}")
+    return width
+
+
+def _padded(
+    x: Ragged,
+    values: View,
+    length: Any,
+    fill: bytes,
+    side: str,
+    overlong: str,
+    multiple_of: int,
+    out: Array,
+) -> Array:
+    """Pad each level in turn, from the innermost, whose elements are `values`."""
+    fill_first = checks.choice(side, "side", _SIDES) == "left"
+    keep_last = checks.choice(overlong, "overlong", _OVERLONG) == "keep_last"
+    multiple_of = checks.count(multiple_of, "multiple_of", 1)
+    host, levels, may_cut = x._host, x._levels(), overlong != "error"
+    if len(levels) == 1 and not isinstance(length, tuple | list):
+        widths = [_width(x, length, "length", may_cut, multiple_of)]
+    else:
+        lengths = [None] * len(levels) if length is None else length
+        if not isinstance(lengths, tuple | list) or len(lengths) != len(levels):
+            rule = f"a tuple with one item for each of the {len(levels)} ragged levels of x"
+            raise ValueError(f"length must be {rule}, but is {length!r}")
+        widths = [
+            _width(level, wanted, f"length[{i}]", may_cut, multiple_of)
+            for i, (level, wanted) in enumerate(zip(levels, lengths))
+        ]
+        require_room([((len(x), *widths, *values.shape[1:]), values.dtype)])
+    while True:
+        offsets = host.view(levels.pop()._offsets, "offsets")
+        primitive = Pad(widths.pop(), fill_first, keep_last, fill)
+        if not levels:
+            return run(host, primitive, values, offsets, out=out)
+        values = host.view(run(host, primitive, values, offsets), "x")
+
+
+@named("pad")
+def pad(
+    x: Any,
+    length: Any = None,
+    *,
+    fill: complex = 0,
+    side: str = "right",
+    overlong: str = "error",
+    multiple_of: int = 1,
+    out: Array = None,
+) -> Array:
+    """Lay out the rows of `x` as an array of shape `[rows, length, ...]`.
+
+    `length` defaults to the longest row, and is rounded up to a multiple of `multiple_of`. With
+    several levels it is a tuple, and each level gets an axis. `side` is where the fill goes.
+    A longer row is an error, unless `overlong` is `"keep_first"` or `"keep_last"`.
+
+    >>> pad([[1, 2, 3], [], [4]], fill=-1, side="left")
+    array([[ 1,  2,  3],
+           [-1, -1, -1],
+           [-1, -1,  4]])
+    """
+    x = to_ragged(x, "x")
+    values = x._host.view(x._levels()[-1]._values, "x")
+    is_zero = type(fill) is int and fill == 0
+    pattern = b"\0" if is_zero else dtypes.encode(fill, values.dtype, "fill")
+    return _padded(x, values, length, pattern, side, overlong, multiple_of, out)
+
+
+@named("mask")
+def mask(
+    x: Any,
+    length: Any = None,
+    *,
+    side: str = "right",
+    overlong: str = "error",
+    multiple_of: int = 1,
+) -> Array:
+    """True where `pad`, given the same arguments, puts an element and not the fill.
+
+    >>> mask([[1, 2], [3]])
+    array([[ True,  True],
+           [ True, False]])
+    """
+    x = to_ragged(x, "x")
+    ones = x._host.from_numpy(np.ones(len(x._levels()[-1]._values), bool))
+    return _padded(x, x._host.view(ones, "x"), length, b"\0", side, overlong, multiple_of, None)
+
+
+@named("unpad")
+def unpad(padded: Array, lengths: Array, *, side: str = "right", size: int | None = None) -> Ragged:
+    """The rows of `padded` without their fill, which lies on `side`: the inverse of `pad`.
+
+    >>> unpad([[1, 2, 0], [3, 0, 0]], [2, 1]).tolist()
+    [[1, 2], [3]]
+    """
+    host, cells = arguments.array(padded, "padded")
+    fill_first = checks.choice(side, "side", _SIDES) == "left"
+    if len(cells.shape) < 2:
+        raise ValueError(f"padded must have at least 2 axes, but has shape {cells.shape}")
+    counts = arguments.integer_array(host, lengths, "lengths")
+    if counts.shape[0] != cells.shape[0]:
+        rule = f"{cells.shape[0]} items, one for each row of padded"
+        raise ValueError(f"lengths must have {rule}, but has {counts.shape[0]}")
+    sums = offsets_from_lengths(counts, cells.shape[1], "the width of padded")
+    total, offsets = int(sums[-1]), host.from_numpy(sums)
+    check_size(size, total)
+    values = run(host, Unpad(total, fill_first), cells, host.view(offsets, "lengths"))
+    return Ragged(values, offsets)

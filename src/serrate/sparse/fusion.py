@@ -1,0 +1,78 @@
+"""`fuse`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.dtypes import FLOAT64, DType, decode
+from serrate.base.errors import UnfitValue, named
+from serrate.base.view import Array, View, address_of
+from serrate.containers.casting import element_at
+from serrate.dispatch.running import backend, run
+from serrate.hosts.host import Host
+from serrate.primitives.elementwise import Map
+from serrate.sparse.stored import map_stored, program_for
+from serrate.sparse.tracing import Traced
+
+
+def _require_zero_at_zero(primitive: Map) -> None:
+    """Runs the kernel itself, so that the answer has the kernel's own rounding."""
+    program = primitive.program
+    memory = np.zeros(2, np.uint64)
+    zero, result = (
+        View(address_of(memory) + 8 * i, (1,), None, dtype, memory)
+        for i, dtype in enumerate((program.inputs[0], program.result.dtype))
+    )
+    try:
+        backend.RUN[Map](primitive, (zero,), (result,))
+    except UnfitValue:
+        raise ValueError("fn must keep 0 at 0, but a cast in it fails there") from None
+    if (found := decode(memory[1:].tobytes(), result.dtype)) != 0:
+        raise ValueError(f"fn must keep 0 at 0, or its result is not sparse, but gives {found}")
+
+
+@named("fuse")
+def fuse(fn: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A function that does the same as `fn` in one kernel, and its gradient in another.
+
+    `fn` takes one sparse array, and may use this module's unary functions and `+ - * / **` with
+    numbers or with its own results. It must keep 0 at 0. It is traced once, here, so the numbers
+    in it are fixed from then on.
+
+    >>> import serrate as sr
+    >>> gate = fuse(lambda x: sr.sparse.sqrt(sr.sparse.relu(x) * 2))
+    >>> gate(sr.Coo([[0, 2]], [8.0, -1.0], (3,))).values
+    array([4., 0.])
+    """
+    if not callable(fn):
+        raise TypeError(f"fn must be a function, but is {checks.describe(fn)}")
+    argument = Traced([])
+    result = fn(argument)
+    if not isinstance(result, Traced) or result.tape is not argument.tape:
+        raise TypeError(f"fn must return a function of its argument, not {checks.describe(result)}")
+
+    @functools.cache
+    def primitive_for(dtype: DType, default_float: DType) -> Map:
+        primitive = Map(program_for(result.replay, dtype, default_float))
+        _require_zero_at_zero(primitive)
+        return primitive
+
+    def on_values(host: Host, values: View) -> Array:
+        try:
+            return run(host, primitive_for(values.dtype, host.default_float()), values)
+        except UnfitValue as error:
+            entry = element_at(values, error.position, "values")
+            raise ValueError(f"a cast in fn cannot hold what it gets for {entry}") from None
+
+    def fused(x: Any, name: str | None = None) -> Any:
+        if isinstance(x, Traced):
+            return x.then(result.replay)
+        return map_stored("fuse", name, x, on_values)
+
+    primitive_for(FLOAT64, FLOAT64)  # so that a function that is not sparse is refused at once
+    return fused

@@ -1,0 +1,51 @@
+"""Applies a function to the stored values of any sparse container."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from serrate.base import checks
+from serrate.base.dtypes import DType
+from serrate.base.elementwise.expr import Expr, element
+from serrate.base.elementwise.program import Program
+from serrate.base.errors import USER_ERRORS, label
+from serrate.base.view import Array, View
+from serrate.containers import native
+from serrate.containers.sparse_base import Sparse
+from serrate.hosts.host import Host
+
+OnValues = Callable[[Host, View], Array]
+
+# Builds an expression, given its operands and the host's default float.
+Step = Callable[..., Expr]
+
+
+def program_for(step: Step, dtype: DType, default_float: DType) -> Program:
+    if dtype.kind == "complex":
+        raise TypeError(f"x must hold real numbers, but holds {dtype}")
+    return Program((dtype,), step(element(0, dtype), default_float))
+
+
+def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> Any:
+    """`x` with other values of the same shape, in the same kind of container."""
+    try:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a str or None, but is {checks.describe(name)}")
+        if isinstance(x, Sparse):
+            values = _apply(function, x._host, x._values, name)
+            return x._of(x._host, x._structure, values, x._shape)
+        peer = native.peer_of(x, "x")
+        stored = native.canonical(peer, x, own_indices=True)
+        values = _apply(function, peer.host, stored.values, name)
+        return peer.pack(stored._replace(values=values), x)
+    except USER_ERRORS as error:
+        label(error, f"{operator} ({name})" if isinstance(name, str) else operator)
+        raise
+
+
+def _apply(function: OnValues, host: Host, values: Array, name: str | None) -> Array:
+    if name is None:
+        return function(host, host.view(values, "x"))
+    with host.profiled(name):
+        return function(host, host.view(values, "x"))

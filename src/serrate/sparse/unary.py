@@ -1,0 +1,138 @@
+"""The unary functions. Each works on stored values, and keeps the layout, shape and pattern."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Protocol
+
+from serrate.base import dtypes
+from serrate.base.dtypes import FLOAT64, DType
+from serrate.base.elementwise import casts, table
+from serrate.base.elementwise.expr import constant, scalar
+from serrate.base.elementwise.program import Program
+from serrate.base.elementwise.table import Function
+from serrate.base.errors import named
+from serrate.base.view import Array, View
+from serrate.containers import casting
+from serrate.dispatch.running import run
+from serrate.hosts.host import Host
+from serrate.primitives.elementwise import Map
+from serrate.sparse import steps
+from serrate.sparse.stored import map_stored, program_for
+from serrate.sparse.tracing import Traced
+
+
+class Unary(Protocol):
+    def __call__(self, x: Any, name: str | None = None) -> Any: ...
+
+
+@functools.cache
+def _program(function: Function, dtype: DType, default_float: DType, scalars: int) -> Program:
+    parameters = [scalar(i) for i in range(scalars)]
+    return program_for(lambda *x: steps.call(function, *x, *parameters), dtype, default_float)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _exact_power(p: float, dtype: DType, default_float: DType) -> Program:
+    return program_for(functools.partial(steps.power, p=p), dtype, default_float)
+
+
+def _on_values(function: Function, scalars: tuple[float, ...], host: Host, values: View) -> Array:
+    dtype = values.dtype
+    default_float = dtype if dtype.kind == "float" else host.default_float()
+    return run(host, Map(_program(function, dtype, default_float, len(scalars)), scalars), values)
+
+
+def _unary(function: Function) -> Unary:
+    on_values = functools.partial(_on_values, function, ())
+
+    def operator(x: Any, name: str | None = None) -> Any:
+        if type(x) is Traced:
+            return x.then(functools.partial(steps.call, function))
+        return map_stored(function.name, name, x, on_values)
+
+    integers = "stay integers" if function.keeps_integers else "become the host's default float"
+    operator.__name__ = operator.__qualname__ = function.name
+    operator.__doc__ = (
+        f"{function.summary}, at each stored value of a sparse array.\n\n"
+        f"The container, shape and pattern stay. Integers {integers}. "
+        "`name` labels the call in errors and profiles."
+    )
+    return operator
+
+
+abs = _unary(table.ABS)
+asin = _unary(table.ASIN)
+asinh = _unary(table.ASINH)
+atan = _unary(table.ATAN)
+atanh = _unary(table.ATANH)
+deg2rad = _unary(table.DEG2RAD)
+expm1 = _unary(table.EXPM1)
+isnan = _unary(table.ISNAN)
+log1p = _unary(table.LOG1P)
+neg = _unary(table.NEG)
+rad2deg = _unary(table.RAD2DEG)
+relu = _unary(table.RELU)
+relu6 = _unary(table.RELU6)
+sin = _unary(table.SIN)
+sinh = _unary(table.SINH)
+sqrt = _unary(table.SQRT)
+square = _unary(table.SQUARE)
+tan = _unary(table.TAN)
+tanh = _unary(table.TANH)
+
+_slope = named("leaky_relu")(steps.finite)
+_exponent = named("pow")(steps.exponent)
+_dtype = named("cast")(dtypes.parse)
+
+
+def leaky_relu(x: Any, slope: float = 0.01, name: str | None = None) -> Any:
+    """`x` where it is positive and `slope * x` elsewhere, at each stored value.
+
+    >>> import serrate as sr
+    >>> leaky_relu(sr.Coo([[0, 1]], [2.0, -2.0], (2,)), 0.25).values
+    array([ 2. , -0.5])
+    """
+    slope = float(_slope(slope, "slope"))
+    if type(x) is Traced:
+        return x.then(lambda *e: steps.call(table.LEAKY_RELU, *e, constant(slope, FLOAT64)))
+    on_values = functools.partial(_on_values, table.LEAKY_RELU, (slope,))
+    return map_stored("leaky_relu", name, x, on_values)
+
+
+def pow(x: Any, p: float, name: str | None = None) -> Any:
+    """Each stored value to the power `p`, which is above 0. Integers to an int stay integers.
+
+    >>> import serrate as sr
+    >>> pow(sr.Coo([[0, 1]], [2, -3], (2,)), 3).values
+    array([  8, -27])
+    """
+    p = _exponent(p)
+    if type(x) is Traced:
+        return x**p
+
+    def on_values(host: Host, values: View) -> Array:
+        if p in steps.SIMPLE_POWERS or (isinstance(p, int) and values.dtype.kind != "float"):
+            return run(host, Map(_exact_power(p, values.dtype, host.default_float())), values)
+        return _on_values(table.POW, (float(p),), host, values)
+
+    return map_stored("pow", name, x, on_values)
+
+
+def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
+    """The stored values as `dtype`. A float loses its fraction on the way to an integer.
+
+    A value outside the range of `dtype` is an error, and so is NaN for an integer type.
+
+    >>> import serrate as sr
+    >>> cast(sr.Coo([[0, 0]], [0.6, 0.6], (1,)), "int32").values
+    array([1], dtype=int32)
+    """
+    new = _dtype(dtype)
+    if type(x) is Traced:
+        if new.kind == "complex":
+            raise TypeError(f"a fused function works on real numbers, so it cannot cast to {new}")
+        return x.then(lambda expr, _: casts.cast(expr, new))
+    return map_stored(
+        "cast", name, x, lambda host, values: casting.cast(host, values, new, "values")
+    )
