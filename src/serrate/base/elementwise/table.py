@@ -86,6 +86,7 @@ LOG1P = Function("log1p", "`log(1 + x)`", exponential.log1p, lambda g, x, y: g /
 
 # These do not keep 0 at 0, so they serve only in gradients.
 COS: Function = Function("cos", "The cosine", trigonometry.cos, lambda g, x, y: -g * SIN(x))
-COSH: Function = Function("cosh", "The hyperbolic cosine", exponential.cosh, lambda g, x, y: g * SINH(x))
+COSH: Function = Function("cosh", "The hyperbolic cosine", exponential.cosh,
+                          lambda g, x, y: g * SINH(x))
 EXP: Function = Function("exp", "The exponential", exponential.exp, lambda g, x, y: g * y)
 # fmt: on

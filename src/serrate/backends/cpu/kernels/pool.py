@@ -50,7 +50,10 @@ def _work(state: int, me: int) -> None:
     seats, own_mode, adopted = read(state + at.SEATS), scratch(), 0
     for turn in range(seats if me < seats else 0):
         seat = state + at.FIRST_SEAT + (me + turn) % seats * at.SEAT_BYTES
-        while (chunk := _claim(seat, turn == 0)) >= 0:
+        while True:
+            chunk = _claim(seat, turn == 0)
+            if chunk < 0:
+                break
             # Flushing subnormals is a mode of each thread; the caller's must hold for all.
             job = load64(state + at.JOB, 0)
             if me and adopted != job:
