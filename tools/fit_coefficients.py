@@ -50,8 +50,9 @@ FITS = {
     "atan": odd(mp.atan, 0.5, 5, 12),
     "sinh": odd(mp.sinh, 1, 4, 7),
     "expm1": Fit(
-        mp.expm1, lambda x: x, lambda x: x**2, 0.3467, {"float32": 5, "float64": 11}, even=False
+        mp.expm1, lambda x: x, lambda x: x**2, 0.3467, {"float32": 6, "float64": 11}, even=False
     ),
+    "tanh": odd(mp.tanh, 0.1734, 3, 6),
     "log": Fit(
         twice_atanh, lambda s: 2 * s, lambda s: s**3, LOG_REACH, {"float32": 3, "float64": 7}
     ),

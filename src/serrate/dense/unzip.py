@@ -26,7 +26,7 @@ def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
            [2, 4, 0, 0]])
     """
     host, values = arguments.array(input, "input")
-    if values.owner.ndim != 1:
+    if values.shape[1:] or not values.shape:
         values = host.view(values.owner.reshape(-1), "input")
     offsets = arguments.index_array(host, lod, "lod")
     length = checks.count(len, "len")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from math import prod
 
 from serrate.backends import cpu
 from serrate.base.memory import CHECKED_BYTES, Spec, require_room, too_large
@@ -13,24 +13,32 @@ from serrate.hosts.host import Host
 from serrate.primitives.primitive import Primitive
 
 backend = cpu  # every host's view is of host memory
+_RUN = backend.RUN
+
+
+# The last two are what hosts raise for an axis beyond 64 bits.
+_ALLOCATION_ERRORS = (MemoryError, ValueError, TypeError)
 
 
 def allocate(host: Host, specs: Sequence[Spec]) -> list[View]:
     nbytes = 0
     for shape, dtype in specs:
-        nbytes += math.prod(shape) * dtype.size
+        nbytes += prod(shape) * dtype.size
     if nbytes >= CHECKED_BYTES:
         require_room(specs)
+    outputs = []
     try:
-        return [host.empty(shape, dtype) for shape, dtype in specs]
-    except (MemoryError, ValueError, TypeError):  # the last two are for an axis beyond 64 bits
+        for shape, dtype in specs:
+            outputs.append(host.empty(shape, dtype))
+    except _ALLOCATION_ERRORS:
         raise too_large(specs) from None
+    return outputs
 
 
 def evaluate(host: Host, primitive: Primitive, inputs: Sequence[View]) -> list[Array]:
     """The results, with no gradient."""
     outputs = allocate(host, primitive.results(inputs))
-    backend.RUN[type(primitive)](primitive, inputs, outputs)
+    _RUN[type(primitive)](primitive, inputs, outputs)
     return [view.owner for view in outputs]
 
 
@@ -48,7 +56,17 @@ def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> A
         return out
     if host.wants_gradient(inputs):
         return host.record(primitive, inputs, evaluate)[0]
-    return evaluate(host, primitive, inputs)[0]
+    # `evaluate`, spelled out for one result: its loops would be a fifth of a small call.
+    specs = primitive.results(inputs)
+    shape, dtype = specs[0]
+    if prod(shape) * dtype.size >= CHECKED_BYTES:
+        require_room(specs)
+    try:
+        result = host.empty(shape, dtype)
+    except _ALLOCATION_ERRORS:
+        raise too_large(specs) from None
+    _RUN[type(primitive)](primitive, inputs, (result,))
+    return result.owner
 
 
 def run_into(
@@ -60,7 +78,7 @@ def run_into(
 ) -> None:
     """Write the results to a caller's arrays, one for each, which errors call `names`."""
     check_targets(host, inputs, targets, primitive.results(inputs), names)
-    backend.RUN[type(primitive)](primitive, inputs, targets)
+    _RUN[type(primitive)](primitive, inputs, targets)
     for view in targets:
         host.mark_written(view.owner)
 

@@ -66,7 +66,7 @@ class NumPy(Host):
         return self.view(array, argument)
 
     def empty(self, shape: Shape, dtype: DType) -> View:
-        array = np.empty(shape, numpy_dtype(dtype))
+        array = np.empty(shape, _THEIRS[dtype] if dtype is not BFLOAT16 else numpy_dtype(dtype))
         return View(address_of(array), shape, None, dtype, array)
 
     def default_float(self) -> DType:

@@ -23,6 +23,8 @@ from serrate.primitives.primitive import Primitive
 
 _THEIRS = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items()}
 _OURS = {theirs: ours for ours, theirs in _THEIRS.items()}
+_REAL = {theirs: ours for theirs, ours in _OURS.items() if ours.kind != "complex"}
+_Tensor, _empty = torch.Tensor, torch.empty
 _CPU = torch.device("cpu")
 
 # NumPy asks for huge pages from this size up. torch does not, and then spends most of a large
@@ -110,20 +112,17 @@ class Torch(Host):
     name = "torch"
 
     def view(self, array: Array, argument: str) -> View:
-        if _is_tracing() or _dispatch_modes():
-            _refuse_tracing()
-        dtype = _OURS.get(array.dtype)
         try:
-            address = array.data_ptr() if array.is_cpu and not array.is_nested else 0
-        except RuntimeError:
-            address = 0
-        if not address or dtype is None or array.is_neg() or (dtype.size > 4 and array.is_conj()):
+            address, shape, dtype = array.data_ptr(), (*array.shape,), _REAL[array.dtype]
+            usual = address and type(array) is _Tensor and array.is_cpu and not array.is_neg()
+        except (RuntimeError, KeyError):
+            usual = False
+        if not usual:
             array = _readable(array, argument)
-            address, dtype = array.data_ptr(), _OURS[array.dtype]
-        strides = None
-        if not array.is_contiguous():
-            strides = tuple(stride * dtype.size for stride in array.stride())
-        return View(address, tuple(array.shape), strides, dtype, array)
+            address, shape, dtype = array.data_ptr(), (*array.shape,), _OURS[array.dtype]
+        if array.is_contiguous():
+            return View(address, shape, None, dtype, array)
+        return View(address, shape, tuple(map(dtype.size.__mul__, array.stride())), dtype, array)
 
     def target(self, array: Array, argument: str) -> View:
         view = self.view(array, argument)
@@ -133,7 +132,7 @@ class Torch(Host):
 
     def empty(self, shape: Shape, dtype: DType) -> View:
         try:
-            array = torch.empty(*shape or ((),), dtype=_THEIRS[dtype], device=_CPU)
+            array = _empty(*shape or ((),), dtype=_THEIRS[dtype], device=_CPU)
         except RuntimeError as error:
             raise MemoryError from error
         address = array.data_ptr()
@@ -183,6 +182,8 @@ class Torch(Host):
         return (obj.values(), obj.offsets()) if obj.lengths() is None else list(obj.unbind())
 
     def wants_gradient(self, views: Sequence[View]) -> bool:
+        if _is_tracing() or _dispatch_modes():
+            _refuse_tracing()
         for view in views:
             if view.owner.requires_grad and torch.is_grad_enabled():
                 return True

@@ -30,22 +30,26 @@ def program_for(step: Step, dtype: DType, default_float: DType) -> Program:
 def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> Any:
     """`x` with other values of the same shape, in the same kind of container."""
     try:
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"name must be a str or None, but is {checks.describe(name)}")
+        if name is not None:
+            function = _profiled(function, name)
         if isinstance(x, Sparse):
-            values = _apply(function, x._host, x._values, name)
-            return x._of(x._host, x._structure, values, x._shape)
+            host = x._host
+            return x._of(host, x._structure, function(host, host.view(x._values, "x")), x._shape)
         peer = native.peer_of(x, "x")
         stored = native.canonical(peer, x, own_indices=True)
-        values = _apply(function, peer.host, stored.values, name)
+        values = function(peer.host, peer.host.view(stored.values, "x"))
         return peer.pack(stored._replace(values=values), x)
     except USER_ERRORS as error:
         label(error, f"{operator} ({name})" if isinstance(name, str) else operator)
         raise
 
 
-def _apply(function: OnValues, host: Host, values: Array, name: str | None) -> Array:
-    if name is None:
-        return function(host, host.view(values, "x"))
-    with host.profiled(name):
-        return function(host, host.view(values, "x"))
+def _profiled(function: OnValues, name: str) -> OnValues:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a str or None, but is {checks.describe(name)}")
+
+    def on_values(host: Host, values: View) -> Array:
+        with host.profiled(name):
+            return function(host, values)
+
+    return on_values

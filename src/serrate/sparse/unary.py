@@ -37,14 +37,21 @@ def _exact_power(p: float, dtype: DType, default_float: DType) -> Program:
     return program_for(functools.partial(steps.power, p=p), dtype, default_float)
 
 
-def _on_values(function: Function, scalars: tuple[float, ...], host: Host, values: View) -> Array:
-    dtype = values.dtype
+def _map(function: Function, scalars: tuple[float, ...], host: Host, dtype: DType) -> Map:
     default_float = dtype if dtype.kind == "float" else host.default_float()
-    return run(host, Map(_program(function, dtype, default_float, len(scalars)), scalars), values)
+    return Map(_program(function, dtype, default_float, len(scalars)), scalars)
 
 
 def _unary(function: Function) -> Unary:
-    on_values = functools.partial(_on_values, function, ())
+    for_floats: dict[DType, Map] = {}
+
+    def on_values(host: Host, values: View) -> Array:
+        primitive = for_floats.get(values.dtype)
+        if primitive is None:
+            primitive = _map(function, (), host, values.dtype)
+            if values.dtype.kind == "float":  # for other types it depends on the host's settings
+                for_floats[values.dtype] = primitive
+        return run(host, primitive, values)
 
     def operator(x: Any, name: str | None = None) -> Any:
         if type(x) is Traced:
@@ -96,7 +103,10 @@ def leaky_relu(x: Any, slope: float = 0.01, name: str | None = None) -> Any:
     slope = float(_slope(slope, "slope"))
     if type(x) is Traced:
         return x.then(lambda *e: steps.call(table.LEAKY_RELU, *e, constant(slope, FLOAT64)))
-    on_values = functools.partial(_on_values, table.LEAKY_RELU, (slope,))
+
+    def on_values(host: Host, values: View) -> Array:
+        return run(host, _map(table.LEAKY_RELU, (slope,), host, values.dtype), values)
+
     return map_stored("leaky_relu", name, x, on_values)
 
 
@@ -114,7 +124,7 @@ def pow(x: Any, p: float, name: str | None = None) -> Any:
     def on_values(host: Host, values: View) -> Array:
         if p in steps.SIMPLE_POWERS or (isinstance(p, int) and values.dtype.kind != "float"):
             return run(host, Map(_exact_power(p, values.dtype, host.default_float())), values)
-        return _on_values(table.POW, (float(p),), host, values)
+        return run(host, _map(table.POW, (float(p),), host, values.dtype), values)
 
     return map_stored("pow", name, x, on_values)
 

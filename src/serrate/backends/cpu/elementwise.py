@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -46,27 +47,33 @@ def _line(view: View) -> tuple[View, int]:
 
 
 def map_(primitive: Map, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-    (out,) = outputs
-    size = out.nbytes // out.dtype.size
+    out, program = outputs[0], primitive.program
+    size = math.prod(out.shape)
     if not size:
         return
-    program = primitive.program
     if program.kernel is None:
         program.kernel = _compile(primitive)
     job, pack, cost = program.kernel
-    arguments, alive = [out.address], []
+    arguments: list[float] = [out.address]
+    alive = []
     for view, dtype in zip(inputs, program.inputs):
         if view.dtype is not dtype or view.shape != out.shape:
-            found = f"{view.dtype} of shape {tuple(view.shape)}"
+            found = f"{view.dtype} of shape {view.shape}"
             raise ValueError(f"an array that was saved for a gradient has become {found}")
         step = dtype.size
         if view.strides is not None:
             view, step = _line(view)
             alive.append(view)
         arguments += view.address, step
+    arguments += primitive.scalars
+    if launch(job, pack(size, *arguments), size, size * cost):
+        raise UnfitValue(_first_failure(program.kernel, arguments, size))
+
+
+def _first_failure(compiled: _Compiled, arguments: Sequence[float], size: int) -> int:
+    """The kernel says only whether a check failed, so run it on shorter and shorter prefixes."""
 
     def fails(count: int) -> int:
-        return launch(job, pack(count, *arguments, *primitive.scalars), count, count * cost)
+        return launch(compiled.job, compiled.pack(count, *arguments), count, count * compiled.cost)
 
-    if fails(size):
-        raise UnfitValue(bisect.bisect_left(range(1, size), 1, key=fails))
+    return bisect.bisect_left(range(1, size), 1, key=fails)

@@ -16,13 +16,14 @@ from serrate.backends.cpu.strided import (
     require_length,
     temporary,
 )
+from serrate.backends.cpu.tuning import LINE
 from serrate.base.view import View
 from serrate.primitives.padding import Pad, Unpad
 
 # What starting a row costs, in bytes of a plain copy: mostly two mispredicted branches.
 ROW_COST = 128
 
-_pack_pad = struct.Struct("13q64s").pack
+_pack_pad = struct.Struct(f"12q{LINE}s").pack
 _pack_unpad = struct.Struct("14q").pack
 
 
@@ -56,7 +57,7 @@ def pad(primitive: Pad, inputs: Sequence[View], outputs: Sequence[View]) -> None
     block = _pack_pad(
         size, out.address, values.address, offsets.address, values.shape[0], length,
         primitive.fill_first, primitive.keep_last, cell, step, run, gap,
-        fill.count(fill[0]) == len(fill), fill * (64 // len(fill)),
+        fill * (LINE // len(fill)),
     )  # fmt: skip
     job = kernel("padding.pad", offsets.dtype.size, values.strides is not None)
     launch(job, block, size, size * cell + rows * ROW_COST)

@@ -133,4 +133,4 @@ def render(program: Program, scalars: int, hardware_float16: bool) -> tuple[str,
         entry_points("map", ["word"] * (1 + 2 * inputs + scalars), {}),
         _METADATA,
     ]
-    return "\n".join(parts), len(body.lines)
+    return "\n".join(parts), body.operations

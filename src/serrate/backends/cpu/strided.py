@@ -75,7 +75,8 @@ def contiguous(view: View) -> View:
 
 def index_vector(view: View, least: int = 0) -> View:
     """Offsets or indices, contiguous. Their shape or dtype may have been changed in place."""
-    if len(view.shape) != 1 or view.shape[0] < least or view.dtype not in (INT32, INT64):
+    shape, dtype = view.shape, view.dtype
+    if len(shape) != 1 or shape[0] < least or (dtype is not INT64 and dtype is not INT32):
         found = f"{view.dtype} of shape {tuple(view.shape)}"
         raise ValueError(f"an index array was changed to {found} after its container was made")
     return view if view.strides is None else contiguous(view)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import struct
 
+from serrate.backends.cpu.tuning import LINE, PREFETCH_BYTES
 from serrate.base.dtypes import BOOL, FLOAT32, DType, round_to
 from serrate.base.elementwise.expr import Expr, walk
 
@@ -52,14 +53,16 @@ class Body:
         self.lanes = VECTOR_BYTES // max(node.dtype.size for node in nodes)
         self.lines: list[str] = []
         self.stack: list[str] = []
-        self.declarations: dict[str, None] = {}
+        self.declarations = dict.fromkeys(["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"])
+        self.operations = sum(1 for node in nodes if node.args)
         self.names: dict[Expr, str] = {}
         for node in nodes:
             self.names[node] = self._value(node)
         stored = self.typed(result)
         if result.dtype is BOOL:
             stored = f"{self.vector('i8')} {self.emit(f'zext {stored} to {self.vector(_BYTE)}')}"
-        self.lines.append(f"store {stored}, ptr {self._address('%out', result.dtype)}, align 1")
+        address = self._address("%out", result.dtype, writing=True)
+        self.lines.append(f"store {stored}, ptr {address}, align 1")
 
     def vector(self, element: DType | str) -> str:
         return f"<{self.lanes} x {element if isinstance(element, str) else _scalar_type(element)}>"
@@ -72,8 +75,12 @@ class Body:
         self.lines.append(f"{name} = {instruction}")
         return name
 
-    def _address(self, base: str, dtype: DType) -> str:
-        return self.emit(f"getelementptr i{8 * dtype.size}, ptr {base}, i64 %i")
+    def _address(self, base: str, dtype: DType, writing: bool = False) -> str:
+        address = self.emit(f"getelementptr i{8 * dtype.size}, ptr {base}, i64 %i")
+        for line in range(0, self.lanes * dtype.size, LINE):
+            ahead = self.emit(f"getelementptr i8, ptr {address}, i64 {line + PREFETCH_BYTES}")
+            self.lines.append(f"call void @llvm.prefetch.p0(ptr {ahead}, i32 {writing:d}, i32 3, i32 1)")
+        return address
 
     def _branch_if_any(self, mask: str, rarely: list[str]) -> None:
         bits = self.emit(f"bitcast {self.vector(BOOL)} {mask} to i{self.lanes}")

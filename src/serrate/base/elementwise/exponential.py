@@ -54,11 +54,16 @@ def expm1(x: Expr) -> Expr:
 
 
 def tanh(x: Expr) -> Expr:
+    """With `|x| = k ln(2) / 2 + r`, tanh(|x|) follows from tanh(r) by the addition theorem.
+
+    One float of ln(2) is enough: the error in `r` grows as `k`, but its effect falls as `2**-k`.
+    """
     a = at_most(fabs(x), 20)  # tanh(20) rounds to 1
-    p, _, k = _exp_parts(a + a)
-    scale = power_of_two(k, x)
-    t = fma(p, scale, scale - 1)
-    return times_sign(t / (t + 2), x)
+    k, biased = nearest(a, 2 / math.log(2), bias=pick(x, 126, 1022))
+    t = odd_series(fma(k, -fitted(x, "ln2")[0] / 2, a), "tanh")
+    half = (biased << fraction_bits(x)).reinterpret(x.dtype)  # 2**k / 2
+    below, above = half - 0.5, half + 0.5
+    return times_sign(fma(above, t, below) / fma(below, t, above), x)
 
 
 def sinh(x: Expr) -> Expr:

@@ -63,10 +63,10 @@ def _shifter(x: Expr) -> float:
     return float(3 << fraction_bits(x) - 1)
 
 
-def nearest(x: Expr, scale: float) -> tuple[Expr, Expr]:
-    """The whole number nearest to `x * scale`: as a float, and in the low bits of an integer."""
-    shifted = fma(x, scale, _shifter(x))
-    return shifted - _shifter(x), bits(shifted)
+def nearest(x: Expr, scale: float, bias: float = 0) -> tuple[Expr, Expr]:
+    """The whole number nearest to `x * scale`; and that plus `bias`, in an integer's low bits."""
+    shifted = fma(x, scale, _shifter(x) + bias)
+    return shifted - (_shifter(x) + bias), bits(shifted)
 
 
 def small_integer_as_float(k: Expr, like: Expr) -> Expr:

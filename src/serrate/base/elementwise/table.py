@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from serrate.base.dtypes import BOOL
 from serrate.base.elementwise import exponential, expr, trigonometry
 from serrate.base.elementwise.expr import Expr, constant, where
 
 
-class Function(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Function:
     """A function of one element.
 
     `gradient(g, x, y, ...)` takes the upstream gradient, the argument and the result. Without

@@ -85,6 +85,20 @@ def memset(builder: Any, target: Any, byte: Any, nbytes: Any) -> None:
     builder.call(function, [_at(builder, target), value, nbytes, ir.IntType(1)(0)])
 
 
+def _prefetcher(for_writing: int) -> Callable[..., Any]:
+    """`prefetch(address)`, which never faults."""
+
+    def emit(builder: Any, address: Any) -> None:
+        pointer, flag = BYTE.as_pointer(), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
+        builder.call(function, [_at(builder, address), flag(for_writing), flag(3), flag(1)])
+
+    return _on_words(types.none)(emit)
+
+
+will_read, will_write = _prefetcher(0), _prefetcher(1)
+
 SCRATCH_BYTES = 128
 
 

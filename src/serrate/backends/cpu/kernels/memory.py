@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import load32, load64, memcpy, memset
+from serrate.backends.cpu.kernels.intrinsics import load32, load64, memcpy, will_read, will_write
 from serrate.backends.cpu.kernels.jit import helper
+from serrate.backends.cpu.tuning import LINE, PREFETCH_BYTES
 
 
 @helper
@@ -33,11 +34,41 @@ def row_of(offsets: int, size: int, rows: int, element: int) -> int:
 
 
 @helper
+def copy_bytes(target: int, source: int, nbytes: int) -> None:
+    if nbytes < LINE:
+        memcpy(target, source, nbytes)
+        return
+    done, last = 0, nbytes - LINE
+    while done < last:
+        will_read(source + done + PREFETCH_BYTES)
+        will_write(target + done + PREFETCH_BYTES)
+        memcpy(target + done, source + done, LINE)
+        done += LINE
+    will_read(source + last + PREFETCH_BYTES)
+    will_write(target + last + PREFETCH_BYTES)
+    memcpy(target + last, source + last, LINE)
+
+
+@helper
+def fill_bytes(target: int, nbytes: int, pattern: int) -> None:
+    """Repeat the `LINE` bytes at `pattern`."""
+    if nbytes < LINE:
+        memcpy(target, pattern, nbytes)
+        return
+    last = target + nbytes - LINE
+    while target < last:
+        will_write(target + PREFETCH_BYTES)
+        memcpy(target, pattern, LINE)
+        target += LINE
+    will_write(last + PREFETCH_BYTES)
+    memcpy(last, pattern, LINE)  # every item size divides it, so the pattern is in phase here too
+
+
+@helper
 def copy_spaced(target: int, pitch: int, source: int, step: int, count: int, nbytes: int) -> None:
     """Copy `count` runs of `nbytes`, `step` apart in the source and `pitch` in the target."""
     if pitch == nbytes and step == nbytes:
-        memcpy(target, source, count * nbytes)
-        return
+        count, nbytes = 1, count * nbytes
     while count > 0:
         # LLVM hoists these tests out of the loop. A constant size makes a copy one instruction.
         if nbytes == 4:
@@ -51,22 +82,7 @@ def copy_spaced(target: int, pitch: int, source: int, step: int, count: int, nby
         elif nbytes == 16:
             memcpy(target, source, 16)
         else:
-            memcpy(target, source, nbytes)
+            copy_bytes(target, source, nbytes)
         target += pitch
         source += step
         count -= 1
-
-
-@helper
-def fill_bytes(target: int, nbytes: int, pattern: int, uniform: int) -> None:
-    """Repeat the 64 bytes at `pattern`, which may be `uniform`: all the same byte."""
-    if uniform:
-        memset(target, load64(pattern, 0), nbytes)
-    elif nbytes < 64:
-        memcpy(target, pattern, nbytes)
-    else:
-        last = target + nbytes - 64
-        while target < last:
-            memcpy(target, pattern, 64)
-            target += 64
-        memcpy(last, pattern, 64)  # items divide 64, so the pattern is in phase here too

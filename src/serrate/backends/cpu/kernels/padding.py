@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import memcpy, memset
+from serrate.backends.cpu.kernels.intrinsics import memset
 from serrate.backends.cpu.kernels.jit import helper
-from serrate.backends.cpu.kernels.memory import clamp, copy_spaced, fill_bytes, index_at, row_of
+from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, copy_spaced, fill_bytes, index_at, row_of
 
 
 @helper
@@ -13,7 +13,7 @@ def _gather(
 ) -> None:
     """Copy `count` cells. Strided ones are `step` apart, in runs of `run` bytes `gap` apart."""
     if not strided:
-        memcpy(target, source, count * cell)
+        copy_bytes(target, source, count * cell)
     elif run == cell:
         copy_spaced(target, cell, source, step, count, cell)
     else:
@@ -24,7 +24,7 @@ def _gather(
 def pad(
     begin: int, end: int, offset_size: int, strided: int,
     out: int, values: int, offsets: int, total: int, length: int, fill_first: int, keep_last: int,
-    cell: int, step: int, run: int, gap: int, uniform: int, table: int,
+    cell: int, step: int, run: int, gap: int, table: int,
 ) -> int:  # fmt: skip
     """Write the output's cells `begin:end`. `table` is the fill's pattern."""
     row = begin // length
@@ -41,7 +41,7 @@ def pad(
         source = values + (first + copy_low - kept_begin) * step
         _gather(strided, out + copy_low * cell, source, copy_high - copy_low, cell, step, run, gap)
         fill_low, fill_high = (low, copy_low) if fill_first else (copy_high, high)
-        fill_bytes(out + fill_low * cell, (fill_high - fill_low) * cell, table, uniform)
+        fill_bytes(out + fill_low * cell, (fill_high - fill_low) * cell, table)
         row += 1
         row_begin += length
     return 0
