@@ -15,12 +15,13 @@ Kind = Literal["bool", "int", "uint", "float", "complex"]
 class DType:
     """An element type. There is one object per type, so `is` compares them."""
 
-    __slots__ = ("kind", "name", "size")
+    __slots__ = ("has_gradient", "kind", "name", "size")
 
     def __init__(self, name: str, kind: Kind, size: int) -> None:
         self.name = name
         self.kind = kind
         self.size = size
+        self.has_gradient = kind in ("float", "complex")
 
     def __repr__(self) -> str:
         return self.name

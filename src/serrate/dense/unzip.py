@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
+
 from serrate.base import checks
-from serrate.base.errors import named
+from serrate.base.errors import USER_ERRORS, label
 from serrate.base.view import Array
 from serrate.containers.offsets import check_offsets
 from serrate.dispatch import arguments
@@ -11,7 +14,9 @@ from serrate.dispatch.running import run
 from serrate.primitives.padding import Pad
 
 
-@named("unzip")
+_pad_to = functools.lru_cache(Pad)
+
+
 def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
     """Lay out the rows `input[lod[r]:lod[r + 1]]` as an array of shape `[rows, len]`.
 
@@ -25,10 +30,15 @@ def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
            [1, 0, 0, 0],
            [2, 4, 0, 0]])
     """
-    host, values = arguments.array(input, "input")
-    if values.shape[1:] or not values.shape:
-        values = host.view(values.owner.reshape(-1), "input")
-    offsets = arguments.index_array(host, lod, "lod")
-    length = checks.count(len, "len")
-    check_offsets(offsets, values.shape[0], "lod", "input")
-    return run(host, Pad(length), values, offsets, out=out)
+    try:
+        host, values = arguments.array(input, "input")
+        if builtins.len(values.shape) != 1:
+            values = host.view(values.owner.reshape(-1), "input")
+        offsets = arguments.index_array(host, lod, "lod")
+        if type(len) is not int or len < 0:
+            len = checks.count(len, "len")
+        check_offsets(offsets, values.shape[0], "lod", "input")
+        return run(host, _pad_to(len), values, offsets, out=out)
+    except USER_ERRORS as error:  # `named` would be a twentieth of a small call
+        label(error, "unzip")
+        raise

@@ -29,7 +29,7 @@ def allocate(host: Host, specs: Sequence[Spec]) -> list[View]:
     outputs = []
     try:
         for shape, dtype in specs:
-            outputs.append(host.empty(shape, dtype))
+            outputs.append(host.empty(shape, dtype, prod(shape) * dtype.size))
     except _ALLOCATION_ERRORS:
         raise too_large(specs) from None
     return outputs
@@ -59,10 +59,11 @@ def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> A
     # `evaluate`, spelled out for one result: its loops would be a fifth of a small call.
     specs = primitive.results(inputs)
     shape, dtype = specs[0]
-    if prod(shape) * dtype.size >= CHECKED_BYTES:
+    nbytes = prod(shape) * dtype.size
+    if nbytes >= CHECKED_BYTES:
         require_room(specs)
     try:
-        result = host.empty(shape, dtype)
+        result = host.empty(shape, dtype, nbytes)
     except _ALLOCATION_ERRORS:
         raise too_large(specs) from None
     _RUN[type(primitive)](primitive, inputs, (result,))

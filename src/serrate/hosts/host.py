@@ -31,7 +31,7 @@ class Host(ABC):
         """An array's memory, to be written."""
 
     @abstractmethod
-    def empty(self, shape: Shape, dtype: DType) -> View:
+    def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:
         """A new contiguous array, as the owner of a view. Raises `MemoryError`."""
 
     @abstractmethod

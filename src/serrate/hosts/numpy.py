@@ -65,7 +65,7 @@ class NumPy(Host):
             raise ValueError(f"{argument} must be writable, but is read-only")
         return self.view(array, argument)
 
-    def empty(self, shape: Shape, dtype: DType) -> View:
+    def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:
         array = np.empty(shape, _THEIRS[dtype] if dtype is not BFLOAT16 else numpy_dtype(dtype))
         return View(address_of(array), shape, None, dtype, array)
 

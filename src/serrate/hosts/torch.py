@@ -24,8 +24,12 @@ from serrate.primitives.primitive import Primitive
 _THEIRS = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items()}
 _OURS = {theirs: ours for ours, theirs in _THEIRS.items()}
 _REAL = {theirs: ours for theirs, ours in _OURS.items() if ours.kind != "complex"}
-_Tensor, _empty = torch.Tensor, torch.empty
-_CPU = torch.device("cpu")
+_Tensor = torch.Tensor
+
+# Faster than `torch.empty`, which parses a dtype and a device at each call. This module may be
+# imported under a tracer, whose stand-ins must not be kept.
+with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+    _ALLOCATORS = {d: torch.empty(0, dtype=t, device="cpu").new_empty for d, t in _THEIRS.items()}
 
 # NumPy asks for huge pages from this size up. torch does not, and then spends most of a large
 # operator's time in page faults.
@@ -114,10 +118,10 @@ class Torch(Host):
     def view(self, array: Array, argument: str) -> View:
         try:
             address, shape, dtype = array.data_ptr(), (*array.shape,), _REAL[array.dtype]
-            usual = address and type(array) is _Tensor and array.is_cpu and not array.is_neg()
+            usual = address and type(array) is _Tensor and array.is_cpu
         except (RuntimeError, KeyError):
             usual = False
-        if not usual:
+        if not usual or (dtype.has_gradient and array.is_neg()):  # as `z.conj().imag` is
             array = _readable(array, argument)
             address, shape, dtype = array.data_ptr(), (*array.shape,), _OURS[array.dtype]
         if array.is_contiguous():
@@ -130,14 +134,14 @@ class Torch(Host):
             raise ValueError(f"{argument} must be writable, but is a conjugated or negated view")
         return view
 
-    def empty(self, shape: Shape, dtype: DType) -> View:
+    def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:
         try:
-            array = _empty(*shape or ((),), dtype=_THEIRS[dtype], device=_CPU)
+            array = _ALLOCATORS[dtype](*shape or ((),))
         except RuntimeError as error:
             raise MemoryError from error
         address = array.data_ptr()
-        if array.nbytes >= HUGE_PAGES_FROM:
-            _ask_for_huge_pages(address, array.nbytes)
+        if nbytes >= HUGE_PAGES_FROM:
+            _ask_for_huge_pages(address, nbytes)
         return View(address, shape, None, dtype, array)
 
     def default_float(self) -> DType:
@@ -185,7 +189,7 @@ class Torch(Host):
         if _is_tracing() or _dispatch_modes():
             _refuse_tracing()
         for view in views:
-            if view.owner.requires_grad and torch.is_grad_enabled():
+            if view.dtype.has_gradient and view.owner.requires_grad and torch.is_grad_enabled():
                 return True
         return forward_ad._current_level >= 0 and any(
             forward_ad.unpack_dual(view.owner).tangent is not None for view in views

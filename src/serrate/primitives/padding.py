@@ -10,13 +10,13 @@ from serrate.primitives.primitive import Linear, Run
 
 
 class Pad(Linear):
-    """`(values, offsets)` to `[rows, length, ...]`. `fill` is one element's bytes."""
+    """`(values, offsets)` to `[rows, length, ...]`. `fill` is one element's bytes, or none for 0."""
 
     __slots__ = ("fill", "fill_first", "keep_last", "length")
     indices = 1
 
     def __init__(
-        self, length: int, fill_first: bool = False, keep_last: bool = False, fill: bytes = b"\0"
+        self, length: int, fill_first: bool = False, keep_last: bool = False, fill: bytes = b""
     ) -> None:
         self.length = length
         self.fill_first = fill_first
@@ -25,7 +25,8 @@ class Pad(Linear):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         values, offsets = inputs
-        return (((offsets.shape[0] - 1, self.length, *values.shape[1:]), values.dtype),)
+        shape = offsets.shape[0] - 1, self.length
+        return ((shape + values.shape[1:], values.dtype),)
 
     def transposed(self, shapes: Sequence[Shape]) -> Linear:
         return Unpad(shapes[0][0], self.fill_first, self.keep_last)

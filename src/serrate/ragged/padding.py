@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,13 @@ from serrate.primitives.padding import Pad, Unpad
 _SIDES = ("right", "left")
 _OVERLONG = ("error", "keep_first", "keep_last")
 
+_pad = functools.lru_cache(Pad)
 
-def _width(level: Ragged, length: Any, argument: str, may_cut: bool, multiple_of: int) -> int:
+
+def _width(level: Ragged, length: Any, argument: str, overlong: str, multiple_of: int) -> int:
     width = level._longest if length is None else checks.count(length, argument)
     width += -width % multiple_of
-    if width < level._longest and not may_cut:
+    if width < level._longest and overlong == "error":
         lengths = np.diff(level._host.view(level._offsets, "offsets").as_numpy())
         row = first_true(lengths > width) or 0
         found = f"row {row} has {lengths[row]} elements, more than {argument} = {width}"
@@ -33,38 +36,46 @@ def _width(level: Ragged, length: Any, argument: str, may_cut: bool, multiple_of
 
 
 def _padded(
-    x: Ragged,
-    values: View,
-    length: Any,
-    fill: bytes,
-    side: str,
-    overlong: str,
-    multiple_of: int,
-    out: Array,
+    x: Ragged, length: Any, fill: Any, side: str, overlong: str, multiple_of: int, out: Array
 ) -> Array:
-    """Pad each level in turn, from the innermost, whose elements are `values`."""
-    fill_first = checks.choice(side, "side", _SIDES) == "left"
-    keep_last = checks.choice(overlong, "overlong", _OVERLONG) == "keep_last"
-    multiple_of = checks.count(multiple_of, "multiple_of", 1)
-    host, levels, may_cut = x._host, x._levels(), overlong != "error"
-    if len(levels) == 1 and not isinstance(length, tuple | list):
-        widths = [_width(x, length, "length", may_cut, multiple_of)]
+    if type(side) is not str or side not in _SIDES:
+        checks.choice(side, "side", _SIDES)
+    if type(overlong) is not str or overlong not in _OVERLONG:
+        checks.choice(overlong, "overlong", _OVERLONG)
+    if type(multiple_of) is not int or multiple_of < 1:
+        multiple_of = checks.count(multiple_of, "multiple_of", 1)
+    host = x._host
+    if isinstance(x._values, Ragged) or isinstance(length, (tuple, list)):
+        values, width = _inner_levels(x, length, fill, side, overlong, multiple_of)
     else:
-        lengths = [None] * len(levels) if length is None else length
-        if not isinstance(lengths, tuple | list) or len(lengths) != len(levels):
-            rule = f"a tuple with one item for each of the {len(levels)} ragged levels of x"
-            raise ValueError(f"length must be {rule}, but is {length!r}")
-        widths = [
-            _width(level, wanted, f"length[{i}]", may_cut, multiple_of)
-            for i, (level, wanted) in enumerate(zip(levels, lengths))
-        ]
+        values, width = (
+            host.view(x._values, "x"),
+            _width(x, length, "length", overlong, multiple_of),
+        )
+    pattern = b"" if type(fill) is int and not fill else dtypes.encode(fill, values.dtype, "fill")
+    primitive = _pad(width, side == "left", overlong == "keep_last", pattern)
+    return run(host, primitive, values, host.view(x._offsets, "offsets"), out=out)
+
+
+def _inner_levels(
+    x: Ragged, length: Any, fill: Any, side: str, overlong: str, multiple_of: int
+) -> tuple[View, int]:
+    """The elements of the outermost level, themselves padded, and that level's width."""
+    levels = x._levels()
+    lengths = [None] * len(levels) if length is None else length
+    if not isinstance(lengths, tuple | list) or len(lengths) != len(levels):
+        rule = f"a tuple with one item for each ragged level of x, which has {len(levels)}"
+        raise ValueError(f"length must be {rule}, but is {length!r}")
+    widths = [
+        _width(level, wanted, f"length[{i}]", overlong, multiple_of)
+        for i, (level, wanted) in enumerate(zip(levels, lengths))
+    ]
+    values = x._host.view(levels[-1]._values, "x")
+    if len(levels) > 1:
         require_room([((len(x), *widths, *values.shape[1:]), values.dtype)])
-    while True:
-        offsets = host.view(levels.pop()._offsets, "offsets")
-        primitive = Pad(widths.pop(), fill_first, keep_last, fill)
-        if not levels:
-            return run(host, primitive, values, offsets, out=out)
-        values = host.view(run(host, primitive, values, offsets), "x")
+        inner = _padded(x._values, widths[1:], fill, side, overlong, 1, None)
+        values = x._host.view(inner, "x")
+    return values, widths[0]
 
 
 @named("pad")
@@ -89,11 +100,7 @@ def pad(
            [-1, -1, -1],
            [-1, -1,  4]])
     """
-    x = to_ragged(x, "x")
-    values = x._host.view(x._levels()[-1]._values, "x")
-    is_zero = type(fill) is int and fill == 0
-    pattern = b"\0" if is_zero else dtypes.encode(fill, values.dtype, "fill")
-    return _padded(x, values, length, pattern, side, overlong, multiple_of, out)
+    return _padded(to_ragged(x, "x"), length, fill, side, overlong, multiple_of, out)
 
 
 @named("mask")
@@ -111,9 +118,12 @@ def mask(
     array([[ True,  True],
            [ True, False]])
     """
-    x = to_ragged(x, "x")
-    ones = x._host.from_numpy(np.ones(len(x._levels()[-1]._values), bool))
-    return _padded(x, x._host.view(ones, "x"), length, b"\0", side, overlong, multiple_of, None)
+    levels = to_ragged(x, "x")._levels()
+    host = levels[0]._host
+    ones = host.from_numpy(np.ones(len(levels[-1]._values), bool))
+    for level in reversed(levels):
+        ones = level._holding(host, ones, level._offsets)
+    return _padded(ones, length, 0, side, overlong, multiple_of, None)
 
 
 @named("unpad")

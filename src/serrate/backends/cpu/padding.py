@@ -43,25 +43,25 @@ def pad(primitive: Pad, inputs: Sequence[View], outputs: Sequence[View]) -> None
     if out.strides is not None:
         packed = temporary(out)
         pad(primitive, inputs, (packed,))
-        return copy(out, packed)
+        copy(out, packed)
+        return
     offsets = index_vector(offsets, 1)
-    rows, length = offsets.shape[0] - 1, primitive.length
-    cell = step = run = cell_bytes(values)
-    size, gap = rows * length, 0
-    if not size * cell:
-        return None
-    if values.strides is not None:
+    rows, length = out.shape[0], out.shape[1]
+    cell = step = run = values.dtype.size if len(values.shape) == 1 else cell_bytes(values)
+    size, gap, strided = rows * length, 0, values.strides is not None
+    if not size or not cell:
+        return
+    if strided:
         values, run, gap = _runs(values, 1, cell)
         step = values.steps()[0]
-    fill = primitive.fill
+    fill = primitive.fill  # packing turns an empty one into zeros
     block = _pack_pad(
         size, out.address, values.address, offsets.address, values.shape[0], length,
         primitive.fill_first, primitive.keep_last, cell, step, run, gap,
-        fill * (LINE // len(fill)),
+        fill and fill * (LINE // len(fill)),
     )  # fmt: skip
-    job = kernel("padding.pad", offsets.dtype.size, values.strides is not None)
+    job = kernel("padding.pad", offsets.dtype.size, strided)
     launch(job, block, size, size * cell + rows * ROW_COST)
-    return None
 
 
 def unpad(primitive: Unpad, inputs: Sequence[View], outputs: Sequence[View]) -> None:

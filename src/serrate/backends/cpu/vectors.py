@@ -79,7 +79,9 @@ class Body:
         address = self.emit(f"getelementptr i{8 * dtype.size}, ptr {base}, i64 %i")
         for line in range(0, self.lanes * dtype.size, LINE):
             ahead = self.emit(f"getelementptr i8, ptr {address}, i64 {line + PREFETCH_BYTES}")
-            self.lines.append(f"call void @llvm.prefetch.p0(ptr {ahead}, i32 {writing:d}, i32 3, i32 1)")
+            self.lines.append(
+                f"call void @llvm.prefetch.p0(ptr {ahead}, i32 {writing:d}, i32 3, i32 1)"
+            )
         return address
 
     def _branch_if_any(self, mask: str, rarely: list[str]) -> None:

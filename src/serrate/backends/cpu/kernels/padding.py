@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from serrate.backends.cpu.kernels.intrinsics import memset
 from serrate.backends.cpu.kernels.jit import helper
-from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, copy_spaced, fill_bytes, index_at, row_of
+from serrate.backends.cpu.kernels.memory import (
+    clamp,
+    copy_bytes,
+    copy_spaced,
+    fill_bytes,
+    index_at,
+    row_of,
+)
 
 
 @helper
