@@ -80,7 +80,9 @@ def real_part(dtype: DType) -> DType:
 
 def as_number(value: Any, argument: str) -> int | float | complex:
     """`value` as a Python number, with integers kept exact."""
-    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+        if getattr(value, "requires_grad", False):
+            raise TypeError(f"{argument} gets no gradient, but wants one; pass {argument}.item()")
         value = value.item()
     if isinstance(value, numbers.Integral):
         return int(value)

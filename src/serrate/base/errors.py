@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from serrate.base.compilers import is_compiling, uncompiled
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -26,6 +28,8 @@ def named(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def operator(*args: P.args, **kwargs: P.kwargs) -> R:
+            if is_compiling():
+                return uncompiled(operator)(*args, **kwargs)
             try:
                 return function(*args, **kwargs)
             except USER_ERRORS as error:

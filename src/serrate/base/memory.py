@@ -30,9 +30,9 @@ def _total(specs: Sequence[Spec]) -> int:
 def too_large(specs: Sequence[Spec], reason: str = "which could not be allocated") -> MemoryError:
     """The error for results that do not fit."""
     shape, dtype = specs[0]
-    what = f"a {dtype} result of shape {tuple(shape)} needs"
+    what = f"a result of shape {tuple(shape)} in {dtype} needs"
     if len(specs) > 1:
-        what = f"{len(specs)} {dtype} results need"
+        what = f"{len(specs)} arrays of {dtype} need"
     return MemoryError(f"{what} {_in_words(_total(specs))}, {reason}")
 
 

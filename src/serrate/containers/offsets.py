@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.dispatch.running import backend, run_on
 from serrate.hosts.host import Host
@@ -52,6 +53,7 @@ def running_sums(lengths: Any) -> NDArray[np.int64]:
     return offsets
 
 
+@named("row_ids")
 def row_ids(host: Host, offsets: Array, total: int) -> Array:
     """The row of each element, in the offsets' dtype if that can count the rows."""
     rows = offsets.shape[0] - 1

@@ -6,13 +6,13 @@ import builtins
 import functools
 
 from serrate.base import checks
+from serrate.base.compilers import is_compiling, uncompiled
 from serrate.base.errors import USER_ERRORS, label
 from serrate.base.view import Array
 from serrate.containers.offsets import check_offsets
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run
 from serrate.primitives.padding import Pad
-
 
 _pad_to = functools.lru_cache(Pad)
 
@@ -30,6 +30,8 @@ def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
            [1, 0, 0, 0],
            [2, 4, 0, 0]])
     """
+    if is_compiling():
+        return uncompiled(unzip)(input, lod, len, out=out)
     try:
         host, values = arguments.array(input, "input")
         if builtins.len(values.shape) != 1:

@@ -50,15 +50,25 @@ def numbers(items: Any, argument: str) -> NDArray[Any]:
         result = np.array(items)
     except ValueError:
         raise ValueError(f"the lists in {argument} must have equal lengths at each depth") from None
-    if result.dtype.kind in "fcO":
-        suspect = result.dtype.kind == "O" or (np.abs(result) >= 2.0**53).any()
-        for item, held in zip(np.array(items, object).flat, result.flat) if suspect else ():
-            if not isinstance(item, int | float | complex | np.number | np.bool_):
-                raise TypeError(f"{argument} must hold numbers, but holds {checks.describe(item)}")
-            if isinstance(item, int | np.integer) and (held is item or int(item) != held.item()):
-                if held is item and -(2**63) <= item < 2**64:
-                    continue
-                raise ValueError(f"no dtype holds both {item} and the other numbers in {argument}")
+    kind = result.dtype.kind
+    if kind == "O" or (kind in "fc" and (np.abs(result) >= 2.0**53).any()):
+        return _with_large_integers(np.array(items, object), result, argument)
+    return result
+
+
+def _with_large_integers(given: NDArray[Any], result: NDArray[Any], argument: str) -> NDArray[Any]:
+    """NumPy takes an int64 beside a uint64 or a float to float64, and a larger int to objects."""
+    for item in given.flat:
+        if not isinstance(item, int | float | complex | np.number | np.bool_):
+            raise TypeError(f"{argument} must hold numbers, but holds {checks.describe(item)}")
+    whole = {
+        i: int(item) for i, item in enumerate(given.flat) if isinstance(item, int | np.integer)
+    }
+    if len(whole) == given.size and all(0 <= item < 2**64 for item in whole.values()):
+        return given.astype(np.uint64)
+    for i, item in whole.items():
+        if not -(2**63) <= item < 2**64 or (result.dtype != object and item != result.item(i)):
+            raise ValueError(f"no dtype holds both {item} and the other numbers in {argument}")
     return result
 
 

@@ -25,7 +25,7 @@ class Pad(Linear):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         values, offsets = inputs
-        shape = offsets.shape[0] - 1, self.length
+        shape = (offsets.shape[0] or 1) - 1, self.length  # the back end refuses empty offsets
         return ((shape + values.shape[1:], values.dtype),)
 
     def transposed(self, shapes: Sequence[Shape]) -> Linear:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from serrate.base import checks
+from serrate.base.compilers import is_compiling, uncompiled
 from serrate.base.dtypes import DType
 from serrate.base.elementwise.expr import Expr, element
 from serrate.base.elementwise.program import Program
@@ -29,6 +30,8 @@ def program_for(step: Step, dtype: DType, default_float: DType) -> Program:
 
 def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> Any:
     """`x` with other values of the same shape, in the same kind of container."""
+    if is_compiling():
+        return uncompiled(map_stored)(operator, name, x, function)
     try:
         if name is not None:
             function = _profiled(function, name)

@@ -6,6 +6,8 @@ import math
 
 from serrate.base.elementwise.expr import Expr, fabs, fma, or_libm, sqrt, where
 from serrate.base.elementwise.floats import (
+    at_least,
+    at_most,
     fitted,
     nearest,
     negated_if_odd,
@@ -23,23 +25,24 @@ def _unless_huge(y: Expr, function: str, x: Expr, a: Expr) -> Expr:
     return or_libm(y, a > pick(x, 2.0**17, 2.0**44), function, x)
 
 
-def _minus_pi_times(a: Expr, k: Expr) -> Expr:
+def _reduced_sine(a: Expr, k: Expr) -> Expr:
+    """`sin(a - k pi)`. Rounding could take it past 1, where `asin` of it would be NaN."""
     for part in fitted(a, "pi"):
         a = fma(k, -part, a)
-    return a
+    return at_least(at_most(odd_series(a, "sin"), 1), -1)
 
 
 def sin(x: Expr) -> Expr:
     a = fabs(x)
     k, low_bits = nearest(a, 1 / math.pi)
-    y = negated_if_odd(odd_series(_minus_pi_times(a, k), "sin"), low_bits)
+    y = negated_if_odd(_reduced_sine(a, k), low_bits)
     return _unless_huge(times_sign(y, x), "sin", x, a)
 
 
 def cos(x: Expr) -> Expr:
     a = fabs(x)
     k, low_bits = nearest(fma(a, 1 / math.pi, 0.5), 1)
-    y = negated_if_odd(odd_series(_minus_pi_times(a, k - 0.5), "sin"), low_bits)
+    y = negated_if_odd(_reduced_sine(a, k - 0.5), low_bits)
     return _unless_huge(y, "cos", x, a)
 
 

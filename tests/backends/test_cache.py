@@ -1,0 +1,66 @@
+"""The kernel cache may be cold, shared, damaged or unwritable."""
+
+import pytest
+
+from tests.support.process import finish, output_of, start
+
+WORK = """
+    import sys
+    x = sr.Csr([0, 2], [0, 1], [-1.0, 4.0], (1, 2))
+    print(sr.sparse.relu(x).values.tolist(), sr.unzip([1, 2], [0, 2], 3).tolist(), end=" ")
+    print("compiled" if "numba" in sys.modules else "loaded")
+"""
+RIGHT = "[0.0, 4.0] [[1, 2, 0]] "
+
+
+def test_eight_processes_share_a_cold_cache(tmp_path):
+    processes = [start(WORK, SERRATE_CACHE_DIR=tmp_path / "new") for _ in range(8)]
+    assert all(finish(process).startswith(RIGHT) for process in processes)
+    assert {path.suffix for path in (tmp_path / "new").iterdir()} == {".kernel"}
+    assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path / "new") == RIGHT + "loaded"
+
+
+def test_damaged_files_are_compiled_again(tmp_path):
+    assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path) == RIGHT + "compiled"
+    good = {path: path.read_bytes() for path in sorted(tmp_path.iterdir())}
+    assert len(good) == 4
+    for damage in (
+        lambda code, other: b"",
+        lambda code, other: code[: len(code) // 2],
+        lambda code, other: code[:200] + bytes([code[200] ^ 1]) + code[201:],
+        lambda code, other: other,
+    ):
+        codes = list(good.values())
+        for i, path in enumerate(good):
+            path.write_bytes(damage(codes[i], codes[i - 1]))
+        assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path) == RIGHT + "compiled"
+        assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path) == RIGHT + "loaded"
+
+
+def test_a_folder_that_cannot_be_made_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path / "file" / "cache") == RIGHT + "compiled"
+
+
+def test_a_write_that_fails_midway_leaves_nothing(tmp_path):
+    pytest.importorskip("resource")
+    full = "    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    printed = output_of(full + WORK, SERRATE_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1)
+    assert printed == RIGHT + "compiled"
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_code_or_another_processor_gets_other_kernels(tmp_path):
+    output_of(WORK, SERRATE_CACHE_DIR=tmp_path)
+    upgraded = "    import serrate.backends.cpu.kernel as k; k._sources = lambda: 'newer'"
+    assert output_of(upgraded + WORK, SERRATE_CACHE_DIR=tmp_path) == RIGHT + "compiled"
+    assert (
+        output_of(WORK, SERRATE_CACHE_DIR=tmp_path, NUMBA_CPU_NAME="generic") == RIGHT + "compiled"
+    )
+
+
+@pytest.mark.parametrize("setting", ["DISABLE_JIT=1", "BOUNDSCHECK=1", "OPT=0", "DEBUGINFO=1"])
+def test_numbas_debugging_settings_do_no_harm(setting, tmp_path):
+    name, value = setting.split("=")
+    printed = output_of(WORK, SERRATE_CACHE_DIR=tmp_path, **{f"NUMBA_{name}": value})
+    assert printed == RIGHT + "compiled"

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import serrate as sr
+from tests.support.process import output_of
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (np.array(["a"]), "input must hold bool, .* but holds <U1"),
+        (np.array([None]), "but holds object"),
+        (np.zeros(1, "datetime64[s]"), "but holds datetime64"),
+        (np.zeros(1, "i4,i4"), "input must hold"),
+        (np.zeros(1, np.dtype("f4").newbyteorder()), "this machine's byte order"),
+        (np.ma.masked_array([1], [True]), "mask would be lost"),
+        ("text", "input must be a NumPy array, a torch tensor or a list, but is str 'text'"),
+        ({1: 2}, "but is an object of type dict"),
+    ],
+)
+def test_what_is_not_plain_numbers_is_refused(x, message):
+    with pytest.raises(TypeError, match=message):
+        sr.unzip(x, [0, 1], 1)
+
+
+def test_broadcast_arrays_and_aliased_dtypes_work():
+    assert sr.unzip(np.broadcast_to(7, 5), np.array([0, 2], np.longlong), 3).tolist() == [[7, 7, 0]]
+
+
+def test_importing_loads_no_host_and_no_compiler():
+    heavy = {"numba", "llvmlite", "torch", "scipy", "pyarrow"}
+    assert output_of(f"import sys; print({heavy} & set(sys.modules))") == "set()"
+
+
+def test_a_missing_extra_is_named():
+    printed = output_of("""
+        import sys
+        sys.modules["scipy"] = None
+        try:
+            sr.Coo([[0]], [1], (1,)).to_native()
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed == "to_native: a SciPy sparse array needs scipy: pip install scipy"

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+import serrate as sr
+
+DENSE = np.array([[0, -1.5, 0, 0, 2, 0], [0] * 6, [3, 0, 0, 0, 0, -4], [0, 0, 0.5, 0, 0, 0]])
+FORMATS = ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"]
+
+
+@pytest.fixture(params=[f"{name}_{kind}" for name in FORMATS for kind in ("array", "matrix")])
+def matrix(request, sp):
+    options = {"blocksize": (2, 3)} if request.param.startswith("bsr") else {}
+    return getattr(sp, request.param)(DENSE, **options)
+
+
+def index_arrays(matrix):
+    found = [getattr(matrix, name, None) for name in ("indices", "indptr", "offsets")]
+    return [array for array in (*found, *getattr(matrix, "coords", ())) if array is not None]
+
+
+def test_every_format_comes_back_as_itself(matrix):
+    result = sr.sparse.relu(matrix)
+    assert (type(result), result.shape, result.dtype) == (type(matrix), (4, 6), np.float64)
+    assert result.nnz == matrix.nnz  # the new zeros stay stored
+    assert getattr(result, "blocksize", None) == getattr(matrix, "blocksize", None)
+    assert (result.toarray() == np.maximum(DENSE, 0)).all()
+    assert ((result @ np.ones(6)) == np.maximum(DENSE, 0).sum(1)).all()
+    assert (matrix.toarray() == DENSE).all()
+
+
+def test_the_dtype_may_change(matrix):
+    result = sr.sparse.cast(matrix, "int8")
+    assert result.dtype == np.int8
+    assert (result.toarray() == DENSE.astype(np.int8)).all()
+    with pytest.raises(TypeError, match="SciPy cannot hold float16"):
+        sr.sparse.cast(matrix, "float16")
+
+
+def test_every_format_converts(matrix):
+    x = sr.assparse(matrix)
+    assert type(x) is (sr.Csr if matrix.format in ("csr", "csc", "bsr") else sr.Coo)
+    assert (x.to_dense() == DENSE).all()
+    assert (x.to_native().toarray() == DENSE).all()
+
+
+def test_index_arrays_are_never_shared(matrix):
+    x = sr.assparse(matrix)
+    held = [x.indices] if isinstance(x, sr.Coo) else [x.offsets, x.columns]
+    for ours, theirs in [
+        (index_arrays(sr.sparse.tanh(matrix)) + held, index_arrays(matrix)),
+        (held, index_arrays(x.to_native())),
+    ]:
+        assert not any(np.shares_memory(a, b) for a in ours for b in theirs)
+
+
+def test_editing_a_result_leaves_the_input(sp):
+    matrix = sp.csr_array(DENSE)
+    sr.sparse.relu(matrix).eliminate_zeros()
+    assert (matrix.toarray() == DENSE).all()
+
+
+def test_a_stale_flag_is_not_believed(sp):
+    matrix = sp.csr_array([[3.0, -5.0]])
+    assert matrix.has_canonical_format
+    matrix.indices[1] = 0
+    assert sr.sparse.abs(matrix).toarray().tolist() == [[2, 0]]
+    matrix.indices[1] = 7
+    with pytest.raises(IndexError, match=r"^abs: columns\[1\] = 7 is out of range"):
+        sr.sparse.abs(matrix)
+
+
+def test_what_a_diagonal_holds_outside_the_matrix_is_ignored(sp):
+    matrix = sp.dia_array((np.array([[np.nan, 1, 0], [3, 4, np.nan]]), [1, -1]), shape=(3, 3))
+    assert sr.sparse.cast(matrix, int).toarray().tolist() == [[0, 1, 0], [3, 0, 0], [0, 4, 0]]
+
+
+def test_other_ranks_and_empty_matrices(sp):
+    inputs = [kind(DENSE[0]) for kind in (sp.coo_array, sp.csr_array, sp.dok_array)]
+    inputs += [sp.coo_array(DENSE.reshape(2, 3, 4))]
+    inputs += [sp.coo_array(shape).asformat(name) for shape in [(3, 2), (0, 2)] for name in FORMATS]
+    for given in inputs:
+        result = sr.sparse.abs(given)
+        assert type(result) is type(given)
+        np.testing.assert_array_equal(result.toarray(), np.abs(given.toarray()), strict=True)
+        np.testing.assert_array_equal(sr.assparse(given).to_dense(), given.toarray(), strict=True)
+
+
+def test_what_scipy_cannot_hold_is_refused(sp):
+    with pytest.raises(ValueError, match="no batch axes"):
+        sr.Csr.from_dense(np.ones((2, 2, 2))).to_native()
+    with pytest.raises(ValueError, match="one number per entry"):
+        sr.Coo.from_dense(np.ones((2, 2)), 1).to_native()

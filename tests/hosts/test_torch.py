@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+
+import serrate as sr
+from tests.support.accuracy import on_values
+from tests.support.peers import need
+from tests.support.process import output_of
+
+torch = need("torch")
+
+
+def test_lazy_conjugates_and_negations_are_read_as_they_appear():
+    z = torch.tensor([1 + 2j, 3 - 4j])
+    assert sr.unzip(z.conj(), [0, 2], 2).tolist() == [[1 - 2j, 3 + 4j]]
+    assert sr.unzip(z.conj().imag, [0, 2], 2).tolist() == [[-2, 4]]
+    with pytest.raises(ValueError, match="conjugated or negated view"):
+        sr.concat([z], out=torch.zeros_like(z).conj())
+
+
+def test_parameters_and_inference_mode():
+    weight = torch.nn.Parameter(torch.ones(2))
+    assert sr.concat([weight, weight]).requires_grad
+    with torch.inference_mode():
+        assert sr.concat([weight], out=torch.zeros(2)).tolist() == [1, 1]
+    assert not sr.concat([weight.detach()]).is_inference()
+
+
+def test_results_are_ordinary_tensors():
+    x = torch.ones(4, requires_grad=True)
+    with torch.device("meta"):
+        first, _ = sr.split(x, 2)
+    first.mul_(3).sum().backward()
+    assert x.grad.tolist() == [3, 3, 0, 0]
+    assert sr.concat([x.detach()]).resize_(100).shape == (100,)
+
+
+def test_editing_a_saved_input_is_caught():
+    values, lod = torch.ones(2, requires_grad=True) * 1, torch.tensor([0, 2])
+    for result, saved in [
+        (on_values(sr.sparse.sin, values), values),
+        (sr.unzip(values, lod, 2), lod),
+    ]:
+        saved.mul_(0)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            result.sum().backward()
+
+
+def test_a_sparse_gradient_from_downstream_is_taken():
+    values = torch.ones(3, requires_grad=True)
+    table = sr.unzip(values, [0, 1, 3], 2)
+    torch.nn.functional.embedding(torch.tensor([1, 1]), table, sparse=True).sum().backward()
+    assert values.grad.tolist() == [0, 2, 2]
+
+
+def test_offsets_may_be_numpys_but_hosts_do_not_mix_otherwise():
+    lod = np.array([2, 0])[::-1]
+    lod.flags.writeable = False
+    assert sr.unzip(torch.ones(2), lod, 2).tolist() == [[1, 1]]
+    with pytest.raises(TypeError, match=r"xs\[1\] is numpy's and xs\[0\] is torch's"):
+        sr.concat([torch.ones(1), np.ones(1, np.float32)])
+    with pytest.raises(TypeError, match="lod is torch's"):
+        sr.unzip(np.ones(2), torch.tensor([0, 2]), 2)
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "message"),
+    [
+        (lambda: torch.ones(2, device="meta"), ValueError, "must be on the CPU"),
+        (lambda: torch.ones(2).to_sparse(), TypeError, "must be a dense tensor"),
+        (lambda: torch.ones(2, 2).to_sparse_csr(), TypeError, "must be a dense tensor"),
+        (lambda: torch.nested.nested_tensor([torch.ones(2)]), TypeError, "is nested"),
+        (lambda: sr.asragged([torch.ones(2)]).to_native(), TypeError, "is nested"),
+        (lambda: torch.ones(2).to(torch.float8_e5m2), TypeError, "holds torch.float8_e5m2"),
+    ],
+)
+def test_unusual_tensors_are_refused(x, error, message):
+    with pytest.raises(error, match=f"^unzip: input .*{message}"):
+        sr.unzip(x(), [0, 1], 1)
+
+
+def _padded(x):
+    return sr.unzip(x * 2, [0, 1, 3], 2) + 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_that_would_miss_the_kernel_are_refused():
+    make_fx = need("torch.fx.experimental.proxy_tensor").make_fx
+    for trace in (
+        lambda x: torch.jit.trace(_padded, x),
+        make_fx(_padded),
+        torch.func.grad(lambda x: _padded(x).sum()),
+        lambda x: torch.vmap(_padded)(x[None]),
+    ):
+        with pytest.raises(TypeError, match=r"^unzip: "):
+            trace(torch.ones(3))
+
+
+def test_torch_compile_gives_the_eager_result():
+    printed = output_of("""
+        import torch
+        def model(x, lod):
+            padded = sr.unzip(x * 2, lod, 2) + 1
+            left, right = sr.split(padded, 2, axis=1)
+            return sr.sparse.sin(sr.Coo.from_dense(left * right)).to_dense().sum()
+        compiled = torch.compile(model, backend="aot_eager")
+        for lod in ([0, 1, 3], [0, 3, 3], [1, 2, 2, 3]):
+            x, lod = torch.rand(3, requires_grad=True), torch.tensor(lod)
+            ours, eager = compiled(x, lod), model(x, lod)
+            print(bool(ours == eager), torch.equal(*(torch.autograd.grad(y, x)[0] for y in (ours, eager))))
+    """)
+    assert printed.split() == ["True"] * 6

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+import serrate as sr
+from serrate.backends.cpu import elementwise
+from serrate.sparse import cast, fuse, isnan, leaky_relu, relu, sin, sqrt, tanh
+from tests.support.accuracy import on_values
+from tests.support.arrays import assert_same, on, to_numpy
+
+PAIRS = [
+    (lambda x: tanh(relu(x) * 2), lambda x: np.tanh(np.maximum(x, 0) * 2)),
+    (lambda x: x / (1 + abs(x)) - 0.5 * -x, lambda x: x / (1 + abs(x)) + 0.5 * x),
+    (lambda x: 1 - 1 / sqrt(x**2 + 1), lambda x: 1 - 1 / np.sqrt(x**2 + 1)),
+    (lambda x: x * sin(x + np.float32(1)), lambda x: x * np.sin(x + 1)),
+    (lambda x: sr.sparse.pow(leaky_relu(x, -0.2), 2.5), lambda x: np.maximum(x, -0.2 * x) ** 2.5),
+    (lambda x: fuse(tanh)(x) * x, lambda x: np.tanh(x) * x),
+    (lambda x: x, lambda x: x),
+]
+
+
+@pytest.mark.parametrize(("fn", "dense"), PAIRS)
+def test_equals_dense_maths(fn, dense, host, rng):
+    x = rng.standard_normal(100) * 3
+    np.testing.assert_allclose(to_numpy(on_values(fuse(fn), on(host, x))), dense(x), 1e-13, 1e-15)
+
+
+@pytest.mark.parametrize(("fn", "dense"), PAIRS)
+def test_gradients(fn, dense, torch):
+    values, fused = (
+        torch.tensor([-1.3, 0.2, 2.1], dtype=torch.float64, requires_grad=True),
+        fuse(fn),
+    )
+    assert torch.autograd.gradcheck(lambda v: on_values(fused, v), values, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(lambda v: on_values(fused, v), values)
+
+
+def test_gives_the_same_bits_as_the_separate_calls(rng):
+    def chain(x):
+        return sin(tanh(sqrt(relu(x))))
+
+    x = rng.standard_normal(1000, np.float32)
+    assert_same(on_values(fuse(chain), x), on_values(chain, x))
+
+
+def test_is_one_kernel_each_way_and_is_traced_once(torch, monkeypatch):
+    traces, launches, launch = [], [], elementwise.launch
+    fused = fuse(lambda x: traces.append(x) or sin(tanh(x) * 2))
+    values = torch.ones(5, requires_grad=True)
+    on_values(fused, values)
+    monkeypatch.setattr(elementwise, "launch", lambda *job: launches.append(job) or launch(*job))
+    on_values(fused, values).sum().backward()
+    assert (len(traces), len(launches)) == (1, 2)
+
+
+def test_dtypes_follow_the_single_calls():
+    big = np.array([2**53 + 1, -3])
+    assert_same(on_values(fuse(lambda x: relu(x) * 3), big), np.maximum(big, 0) * 3)
+    assert_same(on_values(fuse(lambda x: x / 2), big), big / 2)
+    assert_same(on_values(fuse(lambda x: cast(x * 2, "int8")), np.array([1.75])), np.int8([3]))
+    assert_same(on_values(fuse(lambda x: isnan(x) * 2), np.array([np.nan, 1])), np.array([2, 0]))
+    half = np.float16([300])  # its square is beyond float16, but is held in float32 on the way
+    assert_same(on_values(fuse(lambda x: sqrt(x * x)), half), half)
+
+
+def test_a_long_chain():
+    def chain(x):
+        for _ in range(1500):
+            x = -x
+        return x
+
+    assert on_values(fuse(chain), np.ones(1)).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("fn", "error", "message"),
+    [
+        (lambda x: x + 1, ValueError, "^fuse: fn must keep 0 at 0.* but gives 1.0"),
+        (lambda x: x / x, ValueError, "but gives nan"),
+        (lambda x: x**0, ValueError, "p must be above 0"),
+        (lambda x: x if x > 0 else -x, TypeError, "cannot test or convert its argument"),
+        (lambda x: x * np.ones(2), TypeError, "must be a number"),
+        (np.exp, TypeError, "ufunc"),
+        (lambda x: 0, TypeError, "fn must return a function of its argument"),
+        (3, TypeError, "fn must be a function"),
+    ],
+)
+def test_bad_functions_are_refused_at_once(fn, error, message):
+    with pytest.raises(error, match=message):
+        fuse(fn)
+
+
+def test_values_that_do_not_fit_are_refused():
+    with pytest.raises(ValueError, match=r"a cast in fn cannot hold .* values\[0, 1\] = 100.0"):
+        on_values(fuse(lambda x: cast(x * 2, "int8")), np.array([1.0, 100.0]))
+    with pytest.raises(ValueError, match="the constant = 300 does not fit in int8"):
+        on_values(fuse(lambda x: x * 300), np.int8([1]))

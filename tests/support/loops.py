@@ -1,0 +1,52 @@
+"""The references: plain loops that share no code with the library."""
+
+import itertools
+
+import numpy as np
+
+
+def pad(values, offsets, length, fill=0, side="right", overlong="keep_first"):
+    out = np.full((len(offsets) - 1, length, *values.shape[1:]), fill, values.dtype)
+    for r, (start, stop) in enumerate(itertools.pairwise(offsets)):
+        row = list(range(start, stop))
+        row = row[:length] if overlong == "keep_first" else row[max(len(row) - length, 0) :]
+        for c, element in enumerate(row, 0 if side == "right" else length - len(row)):
+            out[r, c] = values[element]
+    return out
+
+
+def unpad(padded, lengths, side):
+    kept = [
+        (r, c if side == "right" else padded.shape[1] - length + c)
+        for r, length in enumerate(lengths)
+        for c in range(length)
+    ]
+    out = np.empty((len(kept), *padded.shape[2:]), padded.dtype)
+    for i, cell in enumerate(kept):
+        out[i] = padded[cell]
+    return out
+
+
+def select(x, positions):
+    """The elements at `positions`, one list for each axis."""
+    out = np.empty([len(axis) for axis in positions], x.dtype)
+    for place, index in zip(np.ndindex(out.shape), itertools.product(*positions)):
+        out[place] = x[index]
+    return out
+
+
+def split(x, sizes, axis):
+    pieces, start = [], 0
+    for size in sizes:
+        positions = [range(n) for n in x.shape]
+        positions[axis] = range(start, start + size)
+        pieces.append(select(x, positions))
+        start += size
+    return pieces
+
+
+def dense(indices, values, shape):
+    out = np.zeros(shape, values.dtype)
+    for cell, value in zip(zip(*indices), values):
+        out[cell] += value
+    return out
