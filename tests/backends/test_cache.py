@@ -8,7 +8,7 @@ WORK = """
     import sys
     x = sr.Csr([0, 2], [0, 1], [-1.0, 4.0], (1, 2))
     print(sr.sparse.relu(x).values.tolist(), sr.unzip([1, 2], [0, 2], 3).tolist(), end=" ")
-    print("compiled" if "numba" in sys.modules else "loaded")
+    print("compiled" if "serrate.backends.cpu.translate" in sys.modules else "loaded")
 """
 RIGHT = "[0.0, 4.0] [[1, 2, 0]] "
 
@@ -54,13 +54,4 @@ def test_other_code_or_another_processor_gets_other_kernels(tmp_path):
     output_of(WORK, SERRATE_CACHE_DIR=tmp_path)
     upgraded = "    import serrate.backends.cpu.kernel as k; k._sources = lambda: 'newer'"
     assert output_of(upgraded + WORK, SERRATE_CACHE_DIR=tmp_path) == RIGHT + "compiled"
-    assert (
-        output_of(WORK, SERRATE_CACHE_DIR=tmp_path, NUMBA_CPU_NAME="generic") == RIGHT + "compiled"
-    )
-
-
-@pytest.mark.parametrize("setting", ["DISABLE_JIT=1", "BOUNDSCHECK=1", "OPT=0", "DEBUGINFO=1"])
-def test_numbas_debugging_settings_do_no_harm(setting, tmp_path):
-    name, value = setting.split("=")
-    printed = output_of(WORK, SERRATE_CACHE_DIR=tmp_path, **{f"NUMBA_{name}": value})
-    assert printed == RIGHT + "compiled"
+    assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path, SERRATE_CPU="generic") == RIGHT + "compiled"

@@ -41,7 +41,7 @@ def test_no_kernel_names_an_instruction_set():
 
 def test_the_baseline_processor_gives_the_same_answers(monkeypatch):
     """On x86 that is SSE2: no wide vectors, no fused multiply-add and no float16."""
-    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    monkeypatch.setenv("SERRATE_CPU", "generic")
     chosen = "(accuracy and (sin or tanh or 1.5) and not asin and not sinh and not atanh)"
     chosen += " or edges or (equals_a_loop and float32 and numpy)"
     files = [

@@ -106,6 +106,7 @@ def test_torch_compile_gives_the_eager_result():
         for lod in ([0, 1, 3], [0, 3, 3], [1, 2, 2, 3]):
             x, lod = torch.rand(3, requires_grad=True), torch.tensor(lod)
             ours, eager = compiled(x, lod), model(x, lod)
-            print(bool(ours == eager), torch.equal(*(torch.autograd.grad(y, x)[0] for y in (ours, eager))))
+            gradients = [torch.autograd.grad(y, x)[0] for y in (ours, eager)]
+            print(bool(ours == eager), torch.equal(*gradients))
     """)
     assert printed.split() == ["True"] * 6

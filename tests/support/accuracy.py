@@ -60,11 +60,16 @@ def worst(name, x, wider, info=None):
     info = info or np.finfo(x.dtype)
     with np.errstate(all="ignore"):
         exact = REFERENCES[name](x.astype(wider))
-    errors = ulps(on_values(FUNCTIONS[name], x), exact, info.nmant, info.minexp)
-    return float(errors.max()), float(x[errors.argmax()])
+        result, rounded = on_values(FUNCTIONS[name], x), exact.astype(x.dtype)
+        bits = f"u{x.itemsize}"
+        differs = (result.view(bits) != rounded.view(bits)) & ~(np.isnan(result) & np.isnan(exact))
+    if not differs.any():
+        return 0.5, np.nan  # correctly rounded
+    errors = ulps(result[differs], exact[differs], info.nmant, info.minexp)
+    return float(errors.max()), float(x[differs][errors.argmax()])
 
 
-def sweep(name, step=1 << 16):
+def sweep(name, step=1 << 15):
     """`worst` over all 2**32 bit patterns."""
     patterns = np.arange(step, dtype=np.uint32)
     batches = ((patterns + np.uint32(start)).view(np.float32) for start in range(0, 2**32, step))

@@ -10,7 +10,7 @@ from serrate.primitives.primitive import Linear, Run
 
 
 class Pad(Linear):
-    """`(values, offsets)` to `[rows, length, ...]`. `fill` is one element's bytes, or none for 0."""
+    """`(values, offsets)` to `[rows, length, ...]`. `fill` is one element's bytes; none is 0."""
 
     __slots__ = ("fill", "fill_first", "keep_last", "length")
     indices = 1

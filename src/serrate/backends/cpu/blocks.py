@@ -91,6 +91,6 @@ def _permute(listed: View, indexed: View, indices: View, put: bool) -> None:
     size, limit, cell = listed.shape[0], indexed.shape[0], cell_bytes(listed)
     require_length(indices, size)
     if size and cell and limit:
-        job = kernel("blocks.permute", indices.dtype.size, put, small_cell(cell))
+        job = kernel("blocks.permute", indices.dtype, put, small_cell(cell))
         block = words(size, listed.address, indexed.address, indices.address, limit, cell)
         launch(job, block, size, size * (cell + JUMP_COST))

@@ -17,14 +17,14 @@ def longest_row(offsets: View, total: int) -> int:
     offsets = offsets if offsets.strides is None else contiguous(offsets)
     size, item = offsets.shape[0], offsets.dtype.size
     block = _pack_offsets(size, offsets.address, total)
-    return launch(kernel("checks.longest_row", item), block, size, size * item)
+    return launch(kernel("checks.longest_row", offsets.dtype), block, size, size * item)
 
 
 def compressed_verdict(offsets: View, columns: View, width: int) -> int:
     """Whether columns are below `width` and rise within each row. The offsets are valid."""
     offsets, columns = index_vector(offsets, 1), index_vector(columns)
     size, rows, item = columns.shape[0], offsets.shape[0] - 1, columns.dtype.size
-    job = kernel("checks.compressed", offsets.dtype.size, item)
+    job = kernel("checks.compressed", offsets.dtype, columns.dtype)
     block = words(size, offsets.address, columns.address, rows, width)
     return launch(job, block, size, size * item + rows * STEP_COST)
 
@@ -36,5 +36,5 @@ def coordinates_verdict(indices: View, shape: Shape) -> int:
         indices = contiguous(indices)
     step = indices.steps()[0]
     table = (word for i, n in enumerate(shape) for word in (indices.address + i * step, n))
-    job = kernel("checks.coordinates", item, len(shape))
+    job = kernel("checks.coordinates", indices.dtype, len(shape))
     return launch(job, words(size, *table), size, indices.nbytes)

@@ -13,9 +13,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from serrate.backends.cpu import cache
 
@@ -59,17 +60,13 @@ def _sources() -> str:
     return cache.digest_of_files(sorted(file for file in files if file.endswith(".py")))
 
 
-def entry_points(function: str, parameters: Sequence[str], constants: Mapping[str, int]) -> str:
+def entry_points(function: str, parameters: Sequence[str]) -> str:
     """LLVM text for `whole` and `part`, which unpack the block and call `function`.
 
-    `parameters` are those after `begin` and `end`. One in `constants` is not in the block.
+    `parameters` are those after `begin` and `end`.
     """
-    lines, arguments, word = [], ["%begin", "%end"], 0
-    for name in parameters:
-        if name in constants:
-            arguments.append(str(int(constants[name])))
-            continue
-        word += 1
+    lines, arguments = [], ["%begin", "%end"]
+    for word, name in enumerate(parameters, 1):
         lines.append(f"%at{word} = getelementptr i64, ptr %block, i64 {word}")
         if name == "table":
             lines.append(f"%word{word} = ptrtoint ptr %at{word} to i64")
@@ -91,15 +88,17 @@ define i64 @whole(ptr %block) {{
 """
 
 
-def numba_text(name: str, constants: Sequence[int]) -> str:
+def kernel_text(name: str, constants: Sequence[object]) -> str:
     """The LLVM text of `kernels/<module>.<function>`."""
-    from serrate.backends.cpu.kernels.jit import translate
+    from serrate.backends.cpu.translate import translate
 
-    symbol, parameters, text = translate(name)
-    return text + entry_points(symbol, parameters, dict(zip(parameters, constants)))
+    module, _, function = name.partition(".")
+    family = importlib.import_module(f"serrate.backends.cpu.kernels.{module}")
+    text, parameters = translate(getattr(family, function), constants)
+    return text + entry_points("kernel", parameters)
 
 
 @functools.cache
-def kernel(name: str, *constants: int) -> Kernel:
-    """A Numba kernel, specialised for the values of its first parameters after `end`."""
-    return Kernel(name, f"{name}{constants}", lambda: numba_text(name, constants))
+def kernel(name: str, *constants: object) -> Kernel:
+    """A kernel, specialised for the values of its first parameters after `end`."""
+    return Kernel(name, f"{name}{constants}", lambda: kernel_text(name, constants))

@@ -26,7 +26,7 @@ class Target(NamedTuple):
         return "+f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
 
     def machine(self) -> Any:
-        # Numba's own choices, which the loader is known to handle on each architecture.
+        # The same choices as in Numba, so ones that this loader handles on each architecture.
         reloc = {"x86": "static", "ppc": "pic"}.get(self.triple[:3], "default")
         return binding.Target.from_triple(self.triple).create_target_machine(
             self.processor, self.features, opt=3, reloc=reloc, codemodel="jitdefault", jit=True
@@ -35,12 +35,12 @@ class Target(NamedTuple):
 
 @functools.cache
 def target() -> Target:
-    """This processor, or the one that Numba's variables name."""
+    """This processor, or the one that `SERRATE_CPU` names as LLVM does."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     triple = binding.get_process_triple()
-    if processor := os.environ.get("NUMBA_CPU_NAME"):
-        return Target(triple, processor, os.environ.get("NUMBA_CPU_FEATURES", ""))
+    if processor := os.environ.get("SERRATE_CPU"):
+        return Target(triple, processor, "")
     try:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list them on every system; the name then implies them
@@ -69,7 +69,7 @@ def compile_object(text: str, processor: Target) -> bytes:
         for symbol in (*module.functions, *module.global_variables):
             known = symbol.name in _C_LIBRARY or symbol.name.startswith("llvm.")
             if symbol.is_declaration and not known:
-                raise RuntimeError(f"a kernel needs {symbol.name}, so it cannot run without Numba")
+                raise RuntimeError(f"a kernel needs {symbol.name}, which may not be there to load")
         return bytes(machine.emit_object(module))
 
 

@@ -60,7 +60,7 @@ def pad(primitive: Pad, inputs: Sequence[View], outputs: Sequence[View]) -> None
         primitive.fill_first, primitive.keep_last, cell, step, run, gap,
         fill and fill * (LINE // len(fill)),
     )  # fmt: skip
-    job = kernel("padding.pad", offsets.dtype.size, strided)
+    job = kernel("padding.pad", offsets.dtype, strided)
     launch(job, block, size, size * cell + rows * ROW_COST)
 
 
@@ -80,5 +80,5 @@ def unpad(primitive: Unpad, inputs: Sequence[View], outputs: Sequence[View]) -> 
         size, outputs[0].address, padded.address, offsets.address, size, length,
         primitive.fill_first, primitive.keep_last, cell, step, run, gap, rows, row_step,
     )  # fmt: skip
-    job = kernel("padding.unpad", offsets.dtype.size, step != cell or run != cell)
+    job = kernel("padding.unpad", offsets.dtype, step != cell or run != cell)
     launch(job, block, size, size * cell + rows * ROW_COST)

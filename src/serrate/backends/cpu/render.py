@@ -130,7 +130,7 @@ def render(program: Program, scalars: int, hardware_float16: bool) -> tuple[str,
         *body.declarations,
         _vector_loop(body, parameters),
         _driver(sizes, program.result.dtype.size, scalars, body.lanes),
-        entry_points("map", ["word"] * (1 + 2 * inputs + scalars), {}),
+        entry_points("map", ["word"] * (1 + 2 * inputs + scalars)),
         _METADATA,
     ]
     return "\n".join(parts), body.operations

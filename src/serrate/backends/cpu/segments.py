@@ -16,7 +16,7 @@ from serrate.backends.cpu.strided import (
     small_cell,
     words,
 )
-from serrate.base.dtypes import BOOL, real_part
+from serrate.base.dtypes import real_part
 from serrate.base.errors import UnfitValue
 from serrate.base.view import View
 from serrate.primitives.segments import SegmentBroadcast, SegmentSum
@@ -27,11 +27,8 @@ def segment_sum(primitive: SegmentSum, inputs: Sequence[View], outputs: Sequence
     dtype = real_part(values.dtype)
     assert not dtype.is_half
     rows, total, width = offsets.shape[0] - 1, values.shape[0], cell_bytes(values) // dtype.size
-    if dtype.kind == "float":
-        job = kernel("segments.sum_floats", offsets.dtype.size, dtype.size)
-    else:
-        kind = dtype.kind == "int", dtype is BOOL
-        job = kernel("segments.sum_integers", offsets.dtype.size, dtype.size, *kind)
+    name = "segments.sum_floats" if dtype.kind == "float" else "segments.sum_integers"
+    job = kernel(name, offsets.dtype, dtype)
     block = words(rows, outputs[0].address, values.address, offsets.address, total, width, rows)
     if status := launch(job, block, rows, (total + rows) * width * STEP_COST):
         raise UnfitValue(rows - status)
@@ -43,6 +40,6 @@ def segment_broadcast(
     per_row, offsets = contiguous(inputs[0]), index_vector(inputs[1], 1)
     size, rows, cell = primitive.total, per_row.shape[0], cell_bytes(per_row)
     require_length(offsets, rows + 1)
-    job = kernel("segments.broadcast", offsets.dtype.size, small_cell(cell))
+    job = kernel("segments.broadcast", offsets.dtype, small_cell(cell))
     block = words(size, outputs[0].address, per_row.address, offsets.address, rows, cell)
     launch(job, block, size, size * cell + rows * ROW_COST)

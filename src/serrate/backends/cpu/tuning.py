@@ -1,4 +1,4 @@
-"""Facts about memory that the Numba kernels and the rendered ones share."""
+"""Facts about memory that the written kernels and the rendered ones share."""
 
 LINE = 64
 

@@ -1,5 +1,6 @@
-"""Kernels in Numba, by family. Imported only to compile one that is not cached.
+"""The kernels, by family. They never run as Python: `translate.py` compiles them.
 
-They work on addresses and byte counts, allocate nothing and raise nothing. They bound every
-offset and index that they read, since an array may have changed since it was checked.
+They work on addresses and byte counts, and allocate nothing. They bound every offset and index
+that they read, since an array may have changed since it was checked. The parameters between
+`end` and the first address are constants, with a compiled kernel for each combination.
 """

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import load64, memcpy, memset
-from serrate.backends.cpu.kernels.memory import clamp, copy_spaced, index_at, row_of
+from serrate.backends.cpu.kernels.intrinsics import load, memcpy, zero_bytes
+from serrate.backends.cpu.kernels.memory import clamp, copy_spaced, row_of
+from serrate.base.dtypes import INT64, DType
 
 # Narrow rows are copied piece by piece within a tile that stays in the first-level cache.
 TILE_BYTES = 8192
@@ -15,7 +16,7 @@ def pieces(begin: int, end: int, join: int, whole: int, count: int, table: int) 
     `table` holds `count + 1` offsets within a row of `whole`, then each piece's address.
     """
     addresses = table + 8 * (count + 1)
-    width = load64(table, count)
+    width = load(INT64, table, count)
     tile_rows = TILE_BYTES // width + 1
     row = begin // width
     while begin < end:
@@ -24,14 +25,14 @@ def pieces(begin: int, end: int, join: int, whole: int, count: int, table: int) 
         rows = 1
         if low == 0 and high == width:
             rows = clamp((end - begin) // width, 1, tile_rows)
-        for piece in range(row_of(table, 8, count, low), count):
-            start, stop = load64(table, piece), load64(table, piece + 1)
+        for piece in range(row_of(table, INT64, count, low), count):
+            start, stop = load(INT64, table, piece), load(INT64, table, piece + 1)
             if start >= high:
                 break
             first = clamp(start, low, high)
             nbytes = clamp(stop, low, high) - first
             in_whole = whole + row * width + first
-            in_piece = load64(addresses, piece) + row * (stop - start) + first - start
+            in_piece = load(INT64, addresses, piece) + row * (stop - start) + first - start
             if join:
                 copy_spaced(in_whole, width, in_piece, stop - start, rows, nbytes)
             else:
@@ -47,17 +48,21 @@ def copy(begin: int, end: int, target: int, source: int, item: int, ndim: int, t
     `table` holds a size, a target stride and a source stride for each axis, innermost first.
     There are at least two axes.
     """
-    size, pitch, step = load64(table, 0), load64(table, 1), load64(table, 2)
-    lines, line_pitch, line_step = load64(table, 3), load64(table, 4), load64(table, 5)
+    size, pitch, step = load(INT64, table, 0), load(INT64, table, 1), load(INT64, table, 2)
+    lines, line_pitch, line_step = (
+        load(INT64, table, 3),
+        load(INT64, table, 4),
+        load(INT64, table, 5),
+    )
     while begin < end:
         # Dividing is slow, so it is done once for each plane of the two innermost axes.
         column, line, plane = begin % size, begin // size % lines, begin // size // lines
         to, at = target + line * line_pitch, source + line * line_step
         for axis in range(2, ndim):
-            index = plane % load64(table, 3 * axis)
-            plane //= load64(table, 3 * axis)
-            to += index * load64(table, 3 * axis + 1)
-            at += index * load64(table, 3 * axis + 2)
+            index = plane % load(INT64, table, 3 * axis)
+            plane //= load(INT64, table, 3 * axis)
+            to += index * load(INT64, table, 3 * axis + 1)
+            at += index * load(INT64, table, 3 * axis + 2)
         while line < lines and begin < end:
             count = clamp(end - begin, 0, size - column)
             copy_spaced(to + column * pitch, pitch, at + column * step, step, count, item)
@@ -71,18 +76,18 @@ def copy(begin: int, end: int, target: int, source: int, item: int, ndim: int, t
 
 def clear(begin: int, end: int, target: int) -> int:
     """Zero the bytes `begin:end`."""
-    memset(target + begin, 0, end - begin)
+    zero_bytes(target + begin, end - begin)
     return 0
 
 
 def permute(
-    begin: int, end: int, index_size: int, put: int, small_cell: int,
+    begin: int, end: int, index_type: DType, put: int, small_cell: int,
     listed: int, indexed: int, indices: int, limit: int, cell: int,
 ) -> int:  # fmt: skip
     """`listed[i] = indexed[indices[i]]`, or with `put` the reverse. `limit` is at least 1."""
     cell = small_cell if small_cell else cell
     for i in range(begin, end):
-        there = indexed + clamp(index_at(indices, index_size, i), 0, limit - 1) * cell
+        there = indexed + clamp(load(index_type, indices, i), 0, limit - 1) * cell
         if put:
             memcpy(there, listed + i * cell, cell)
         else:

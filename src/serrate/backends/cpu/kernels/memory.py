@@ -2,38 +2,27 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import load32, load64, memcpy, will_read, will_write
-from serrate.backends.cpu.kernels.jit import helper
+from serrate.backends.cpu.kernels.intrinsics import load, memcpy, will_read, will_write
 from serrate.backends.cpu.tuning import LINE, PREFETCH_BYTES
+from serrate.base.dtypes import DType
 
 
-@helper
-def index_at(base: int, size: int, i: int) -> int:
-    """An element of an int32 or int64 array."""
-    index: int = load32(base, i) if size == 4 else load64(base, i)
-    return index
-
-
-@helper
 def clamp(value: int, low: int, high: int) -> int:
-    value = value if value < high else high
-    return value if value > low else low
+    return max(min(value, high), low)
 
 
-@helper
-def row_of(offsets: int, size: int, rows: int, element: int) -> int:
+def row_of(offsets: int, index_type: DType, rows: int, element: int) -> int:
     """The first row that ends after `element`, or `rows`."""
     low, high = 0, rows
     while low < high:
         middle = (low + high) >> 1
-        if index_at(offsets, size, middle + 1) > element:
+        if load(index_type, offsets, middle + 1) > element:
             high = middle
         else:
             low = middle + 1
     return low
 
 
-@helper
 def copy_bytes(target: int, source: int, nbytes: int) -> None:
     if nbytes < LINE:
         memcpy(target, source, nbytes)
@@ -49,7 +38,6 @@ def copy_bytes(target: int, source: int, nbytes: int) -> None:
     memcpy(target + last, source + last, LINE)
 
 
-@helper
 def fill_bytes(target: int, nbytes: int, pattern: int) -> None:
     """Repeat the `LINE` bytes at `pattern`."""
     if nbytes < LINE:
@@ -64,7 +52,6 @@ def fill_bytes(target: int, nbytes: int, pattern: int) -> None:
     memcpy(last, pattern, LINE)  # every item size divides it, so the pattern is in phase here too
 
 
-@helper
 def copy_spaced(target: int, pitch: int, source: int, step: int, count: int, nbytes: int) -> None:
     """Copy `count` runs of `nbytes`, `step` apart in the source and `pitch` in the target."""
     if pitch == nbytes and step == nbytes:

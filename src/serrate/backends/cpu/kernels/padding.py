@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import memset
-from serrate.backends.cpu.kernels.jit import helper
-from serrate.backends.cpu.kernels.memory import (
-    clamp,
-    copy_bytes,
-    copy_spaced,
-    fill_bytes,
-    index_at,
-    row_of,
-)
+from serrate.backends.cpu.kernels.intrinsics import load, zero_bytes
+from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, copy_spaced, fill_bytes, row_of
+from serrate.base.dtypes import DType
 
 
-@helper
 def _gather(
     strided: int, target: int, source: int, count: int, cell: int, step: int, run: int, gap: int
 ) -> None:
@@ -29,7 +21,7 @@ def _gather(
 
 
 def pad(
-    begin: int, end: int, offset_size: int, strided: int,
+    begin: int, end: int, offset_type: DType, strided: int,
     out: int, values: int, offsets: int, total: int, length: int, fill_first: int, keep_last: int,
     cell: int, step: int, run: int, gap: int, table: int,
 ) -> int:  # fmt: skip
@@ -37,8 +29,8 @@ def pad(
     row = begin // length
     row_begin = row * length
     while row_begin < end:
-        start = clamp(index_at(offsets, offset_size, row), 0, total)
-        stop = clamp(index_at(offsets, offset_size, row + 1), start, total)
+        start = clamp(load(offset_type, offsets, row), 0, total)
+        stop = clamp(load(offset_type, offsets, row + 1), start, total)
         kept = clamp(stop - start, 0, length)
         first = stop - kept if keep_last else start
         kept_begin = row_begin + length - kept if fill_first else row_begin
@@ -55,15 +47,15 @@ def pad(
 
 
 def unpad(
-    begin: int, end: int, offset_size: int, strided: int,
+    begin: int, end: int, offset_type: DType, strided: int,
     out: int, padded: int, offsets: int, total: int, length: int, fill_first: int, keep_last: int,
     cell: int, step: int, run: int, gap: int, rows: int, row_step: int,
 ) -> int:  # fmt: skip
     """Write the values `begin:end`. One that `pad` would have cut or skipped becomes zero."""
     done = begin
-    for row in range(row_of(offsets, offset_size, rows, begin), rows):
-        start = clamp(index_at(offsets, offset_size, row), 0, total)
-        stop = clamp(index_at(offsets, offset_size, row + 1), start, total)
+    for row in range(row_of(offsets, offset_type, rows, begin), rows):
+        start = clamp(load(offset_type, offsets, row), 0, total)
+        stop = clamp(load(offset_type, offsets, row + 1), start, total)
         if start >= end:
             break
         kept = clamp(stop - start, 0, length)
@@ -71,10 +63,10 @@ def unpad(
         low = clamp(first, done, end)
         high = clamp(first + kept, low, end)
         if low > done:
-            memset(out + done * cell, 0, (low - done) * cell)
+            zero_bytes(out + done * cell, (low - done) * cell)
         column = (length - kept if fill_first else 0) + low - first
         source = padded + row * row_step + column * step
         _gather(strided, out + low * cell, source, high - low, cell, step, run, gap)
         done = high
-    memset(out + done * cell, 0, (end - done) * cell)
+    zero_bytes(out + done * cell, (end - done) * cell)
     return 0

@@ -13,26 +13,24 @@ from serrate.backends.cpu.kernels.intrinsics import (
     add_to,
     call,
     exchange,
-    load64,
+    load,
     raise_to,
     read,
     replace_if,
     scratch,
-    store64,
+    store,
 )
-from serrate.backends.cpu.kernels.jit import helper
+from serrate.base.dtypes import INT64
 
 # About 30 microseconds. A longer spin takes a core from the host's own threads.
 SPINS = 60
 LOW_HALF = 0xFFFFFFFF
 
 
-@helper
 def _system(state: int, function: int, a: int, b: int) -> None:
-    call(load64(state + function, 0), a, b, 0, 0)
+    call(load(INT64, state + function, 0), a, b)
 
 
-@helper
 def _claim(seat: int, own: bool) -> int:
     """A chunk from the front of one's own range or the back of another's; -1 if it is empty."""
     while True:
@@ -44,10 +42,9 @@ def _claim(seat: int, own: bool) -> int:
             return first if own else stop - 1
 
 
-@helper
 def _work(state: int, me: int) -> None:
     """Do chunks until none is left. A job's fields are read only while a chunk keeps it open."""
-    seats, own_mode, adopted = read(state + at.SEATS), scratch(), 0
+    seats, own_mode, adopted = read(state + at.SEATS), scratch(at.LINE), 0
     for turn in range(seats if me < seats else 0):
         seat = state + at.FIRST_SEAT + (me + turn) % seats * at.SEAT_BYTES
         while True:
@@ -55,16 +52,16 @@ def _work(state: int, me: int) -> None:
             if chunk < 0:
                 break
             # Flushing subnormals is a mode of each thread; the caller's must hold for all.
-            job = load64(state + at.JOB, 0)
+            job = load(INT64, state + at.JOB, 0)
             if me and adopted != job:
                 if not adopted:
                     _system(state, at.GET_FLOAT_MODE, own_mode, 0)
                 _system(state, at.SET_FLOAT_MODE, state + at.FLOAT_MODE, 0)
                 adopted = job
-            block, grain = load64(state + at.BLOCK, 0), load64(state + at.GRAIN, 0)
-            begin, size = chunk * grain, load64(block, 0)
+            block, grain = load(INT64, state + at.BLOCK, 0), load(INT64, state + at.GRAIN, 0)
+            begin, size = chunk * grain, load(INT64, block, 0)
             end = begin + grain if grain < size - begin else size
-            status = call(load64(state + at.KERNEL, 0), block, begin, end, 0)
+            status = call(load(INT64, state + at.KERNEL, 0), block, begin, end)
             if status:
                 raise_to(state + at.STATUS, status)
             add_to(state + at.PENDING, -1)
@@ -77,7 +74,7 @@ def worker(begin: int, end: int, state: int, me: int) -> int:
     seat = state + at.FIRST_SEAT + me * at.SEAT_BYTES
     while True:
         served = read(state + at.POSTED)
-        _work(state, me if me else call(load64(state + at.TEAM_NUMBER, 0), 0, 0, 0, 0) & LOW_HALF)
+        _work(state, me if me else call(load(INT64, state + at.TEAM_NUMBER, 0)) & LOW_HALF)
         if not me:
             return 0
         spins = SPINS if me < read(state + at.SEATS) else 0
@@ -87,38 +84,38 @@ def worker(begin: int, end: int, state: int, me: int) -> int:
         exchange(seat + at.ASLEEP, 1)
         # Whoever clears the flag decides: if the caller did, it also releases the lock.
         if read(state + at.POSTED) == served or not exchange(seat + at.ASLEEP, 0):
-            _system(state, at.ACQUIRE, load64(seat + at.LOCK, 0), 1)
+            _system(state, at.ACQUIRE, load(INT64, seat + at.LOCK, 0), 1)
 
 
 def launch(
     begin: int, end: int, state: int, kernel: int, grain: int, seats: int, team: int, table: int
 ) -> int:
     """Run the job whose block is `table`, on the pool or on OpenMP's `team` of threads."""
-    size = load64(table, 0)
+    size = load(INT64, table, 0)
     if exchange(state + at.BUSY, 1):  # another caller has the threads
-        alone: int = call(kernel, table, 0, size, 0)
+        alone: int = call(kernel, table, 0, size)
         return alone
     chunks = (size + grain - 1) // grain
-    store64(state + at.JOB, 0, load64(state + at.JOB, 0) + 1)
-    store64(state + at.KERNEL, 0, kernel)
-    store64(state + at.BLOCK, 0, table)
-    store64(state + at.GRAIN, 0, grain)
-    store64(state + at.STATUS, 0, 0)
-    store64(state + at.PENDING, 0, chunks)
+    store(INT64, state + at.JOB, 0, load(INT64, state + at.JOB, 0) + 1)
+    store(INT64, state + at.KERNEL, 0, kernel)
+    store(INT64, state + at.BLOCK, 0, table)
+    store(INT64, state + at.GRAIN, 0, grain)
+    store(INT64, state + at.STATUS, 0, 0)
+    store(INT64, state + at.PENDING, 0, chunks)
     _system(state, at.GET_FLOAT_MODE, state + at.FLOAT_MODE, 0)
     exchange(state + at.SEATS, seats)
     for i in range(seats):
         span = chunks * i // seats << 32 | chunks * (i + 1) // seats
         exchange(state + at.FIRST_SEAT + i * at.SEAT_BYTES + at.RANGE, span)
     if team:
-        member, block = load64(state + at.MEMBER, 0), state + at.FIRST_SEAT + at.WORKER_BLOCK
-        call(load64(state + at.TEAM_RUN, 0), member, block, team, 0)
+        member, block = load(INT64, state + at.MEMBER, 0), state + at.FIRST_SEAT + at.WORKER_BLOCK
+        call(load(INT64, state + at.TEAM_RUN, 0), member, block, team, 0)
     else:
         add_to(state + at.POSTED, 1)
         for i in range(1, seats):
             seat = state + at.FIRST_SEAT + i * at.SEAT_BYTES
             if exchange(seat + at.ASLEEP, 0):
-                _system(state, at.RELEASE, load64(seat + at.LOCK, 0), 0)
+                _system(state, at.RELEASE, load(INT64, seat + at.LOCK, 0), 0)
         _work(state, 0)
     while read(state + at.PENDING):
         _system(state, at.YIELD, 0, 0)
