@@ -9,7 +9,6 @@ import numpy as np
 from serrate.base import checks
 from serrate.base.errors import named
 from serrate.containers.sparse import Coo, Csr
-from serrate.containers.sparse_base import copied
 from serrate.dispatch.lookup import sparse_peer_of
 from serrate.hosts.host import SparsePeer, Stored
 
@@ -26,13 +25,9 @@ def peer_of(obj: Any, argument: str) -> SparsePeer:
 def canonical(peer: SparsePeer, obj: Any, own_indices: bool) -> Stored:
     """The arrays of `obj`, checked, sorted and with a gradient. The peer's flags may be stale."""
     given = peer.unpack(obj)
-    kind: Any = Coo if len(given.structure) == 1 else Csr
-    x = kind(*given.structure, given.values, given.shape)
-    structure = tuple(
-        copied(peer.host, ours) if own_indices and ours is theirs else ours
-        for ours, theirs in zip(x._structure, given.structure)
-    )
-    stored = given._replace(structure=structure, values=x._values)
+    kind = Coo if len(given.structure) == 1 else Csr
+    x = kind._checked(given, own_indices and not given.fresh_indices)
+    stored = given._replace(structure=x._structure, values=x._values)
     return stored._replace(values=peer.tracked(obj, stored))
 
 

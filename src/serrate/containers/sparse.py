@@ -14,9 +14,9 @@ from serrate.base.view import Array
 from serrate.containers import entries
 from serrate.containers.edges import from_edges
 from serrate.containers.offsets import check_offsets, row_ids
-from serrate.containers.sparse_base import Sparse, nonzero_cells, split_shape
+from serrate.containers.sparse_base import Sparse, copied, nonzero_cells, split_shape
 from serrate.dispatch import arguments
-from serrate.dispatch.running import backend
+from serrate.dispatch.running import allocate, backend
 from serrate.primitives.verdicts import OUT_OF_RANGE, UNSORTED
 
 
@@ -38,6 +38,9 @@ class Coo(Sparse):
 
     @named("Coo")
     def __init__(self, indices: Array, values: Array, shape: Any) -> None:
+        self._build(indices, values, shape, own_indices=False)
+
+    def _build(self, indices: Array, values: Array, shape: Any, own_indices: bool) -> None:
         host, data = arguments.array(values, "values")
         cells = arguments.index_array(host, indices, "indices", ndim=2)
         self._shape, sizes = split_shape(shape, data, cells.shape[1], "indices")
@@ -54,6 +57,8 @@ class Coo(Sparse):
             sorting = entries.sort_entries(list(found), sizes)
             values = entries.add_duplicates(host, values, sorting, list(found))
             indices = host.from_numpy(found.take(sorting.firsts, axis=1))
+        elif own_indices:
+            indices = copied(host, indices)
         self._host, self._structure, self._values = host, (indices,), values
 
     @staticmethod
@@ -117,6 +122,11 @@ class Csr(Sparse):
 
     @named("Csr")
     def __init__(self, offsets: Array, columns: Array, values: Array, shape: Any) -> None:
+        self._build(offsets, columns, values, shape, own_indices=False)
+
+    def _build(
+        self, offsets: Array, columns: Array, values: Array, shape: Any, own_indices: bool
+    ) -> None:
         host, data = arguments.array(values, "values")
         starts = arguments.index_array(host, offsets, "offsets")
         cells = arguments.index_array(host, columns, "columns")
@@ -135,7 +145,8 @@ class Csr(Sparse):
                 f"offsets must run from 0 to {nnz}, the number of entries, but {found}"
             )
         offsets, columns, values = starts.owner, cells.owner, data.owner
-        verdict = backend.compressed_verdict(starts, cells, sizes[-1])
+        copy = allocate(host, [(cells.shape, cells.dtype)])[0] if own_indices else None
+        verdict = backend.compressed_verdict(starts, cells, sizes[-1], copy)
         if verdict == OUT_OF_RANGE:
             entries.refuse_out_of_range([cells.as_numpy()], sizes[-1:], ["columns"])
         if verdict == UNSORTED:
@@ -143,6 +154,8 @@ class Csr(Sparse):
             sorting = entries.sort_entries(indices, (rows, sizes[-1]))
             values = entries.add_duplicates(host, values, sorting, indices)
             offsets, columns = map(host.from_numpy, entries.compress(indices, sorting, rows))
+        elif copy:
+            offsets, columns = copied(host, offsets), copy.owner
         self._host, self._structure, self._values = host, (offsets, columns), values
 
     @staticmethod

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,13 @@ class Sparse(Container):
         new = object.__new__(cls)
         new._host, new._structure, new._values, new._shape = host, structure, values, shape
         return new
+
+    @classmethod
+    def _checked(cls, stored: Stored, own_indices: bool) -> Self:
+        """As the constructor does. With `own_indices`, no index array is shared."""
+        new: Any = object.__new__(cls)
+        new._build(*stored.structure, stored.values, stored.shape, own_indices)
+        return cast(Self, new)
 
     @property
     def values(self) -> Array:
@@ -98,10 +105,9 @@ class Sparse(Container):
         It gets index arrays of its own, since the peers edit theirs in place.
         """
         peer = sparse_peer(self._host)
-        kind, parts = self.__reduce__()
-        checked = kind(*parts)  # the peers would trust indices that were edited since
-        structure = tuple(copied(self._host, array) for array in checked._structure)
-        return peer.pack(Stored(structure, checked._values, self._shape))
+        # Checked again, since the peers would trust indices that were edited after construction.
+        x = self._checked(Stored(self._structure, self._values, self._shape), own_indices=True)
+        return peer.pack(Stored(x._structure, x._values, x._shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (*self._structure, self._values, self._shape)

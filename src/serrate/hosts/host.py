@@ -95,6 +95,7 @@ class Stored(NamedTuple):
     shape: Shape
     by_columns: bool = False
     blocked: bool = False
+    fresh_indices: bool = False  # the peer does not hold them, so they need no copy
 
 
 class SparsePeer(ABC):

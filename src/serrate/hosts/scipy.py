@@ -24,7 +24,7 @@ def _unpack_diagonals(matrix: Any) -> Stored:
     rows = columns - matrix.offsets[:, None].astype(np.int64)
     diagonal, column = np.nonzero((rows >= 0) & (rows < matrix.shape[0]))
     indices = np.stack([rows[diagonal, column], column])
-    return Stored((indices,), matrix.data[diagonal, column], matrix.shape)
+    return Stored((indices,), matrix.data[diagonal, column], matrix.shape, fresh_indices=True)
 
 
 def _pack_diagonals(stored: Stored, like: Any) -> Any:
@@ -49,7 +49,7 @@ class SciPy(SparsePeer):
                 used = slice(int(obj.indptr[-1]))
                 return Stored((obj.indices[None, used],), obj.data[used], obj.shape)
             entries = obj if obj.format == "coo" else obj.tocoo()
-            return Stored((np.stack(entries.coords),), entries.data, obj.shape)
+            return Stored((np.stack(entries.coords),), entries.data, obj.shape, fresh_indices=True)
         rows, columns = obj.shape
         shape = (columns, rows) if obj.format == "csc" else (rows, columns)
         if obj.format == "bsr":

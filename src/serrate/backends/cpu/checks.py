@@ -20,12 +20,15 @@ def longest_row(offsets: View, total: int) -> int:
     return launch(kernel("checks.longest_row", offsets.dtype), block, size, size * item)
 
 
-def compressed_verdict(offsets: View, columns: View, width: int) -> int:
-    """Whether columns are below `width` and rise within each row. The offsets are valid."""
+def compressed_verdict(offsets: View, columns: View, width: int, copy: View | None = None) -> int:
+    """Whether columns are below `width` and rise within each row. The offsets are valid.
+
+    The same pass fills `copy` with the columns.
+    """
     offsets, columns = index_vector(offsets, 1), index_vector(columns)
     size, rows, item = columns.shape[0], offsets.shape[0] - 1, columns.dtype.size
-    job = kernel("checks.compressed", offsets.dtype, columns.dtype)
-    block = words(size, offsets.address, columns.address, rows, width)
+    job = kernel("checks.compressed", offsets.dtype, columns.dtype, copy is not None)
+    block = words(size, offsets.address, columns.address, rows, width, copy.address if copy else 0)
     return launch(job, block, size, size * item + rows * STEP_COST)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from serrate.backends.cpu.kernel import entry_points
+from serrate.backends.cpu.tuning import LINE
 from serrate.backends.cpu.vectors import Body
 from serrate.base.elementwise.program import Program
 
@@ -38,7 +39,8 @@ def _driver(sizes: list[int], out_size: int, scalars: int, lanes: int) -> str:
     """`@map(begin, end, out, address and step of each input, scalars)`.
 
     Whole vectors of contiguous inputs are computed in place. The rest is staged, with the last
-    element repeated up to a whole vector so that spare lanes cannot fail a check.
+    element repeated up to a whole vector so that spare lanes cannot fail a check. NumPy aligns
+    to only 16 bytes, so the second vector may overlap the first, to start on a cache line.
     """
 
     def each(template: str, separator: str = "\n  ") -> str:
@@ -75,7 +77,13 @@ loop:
   %direct = and i1 %some, %dense{len(sizes)}
   br i1 %direct, label %in.place, label %staging
 in.place:
-  %direct.status = call i64 @vectors(i64 %whole, ptr %to, {each("ptr %from{k}", ", ")}{passed})
+  %negated = sub i64 0, %out.address
+  %gap.bytes = and i64 %negated, {min(LINE, lanes * out_size) - 1}
+  %gap = udiv i64 %gap.bytes, {out_size}
+  %aligned = icmp eq i64 %gap, 0
+  %computed = select i1 %aligned, i64 %whole, i64 {lanes}
+  %kept = select i1 %aligned, i64 %whole, i64 %gap
+  %direct.status = call i64 @vectors(i64 %computed, ptr %to, {each("ptr %from{k}", ", ")}{passed})
   br label %latch
 staging:
   %count = call i64 @llvm.smin.i64(i64 %left, i64 {STAGED})
@@ -99,7 +107,7 @@ staged:
   call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %stage, i64 %bytes, i1 false)
   br label %latch
 latch:
-  %done = phi i64 [%whole, %in.place], [%count, %staged]
+  %done = phi i64 [%kept, %in.place], [%count, %staged]
   %failed = phi i64 [%direct.status, %in.place], [%staged.status, %staged]
   %worst = or i64 %status, %failed
   %next = add i64 %at, %done

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from serrate.backends.cpu.kernels.intrinsics import load
-from serrate.backends.cpu.kernels.memory import clamp, row_of
+from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, row_of
 from serrate.base.dtypes import INT64, DType
 from serrate.primitives.verdicts import BAD_OFFSETS, CANONICAL, OUT_OF_RANGE, UNSORTED
+
+# Entries: enough to hide a search for their first row, and few enough for the second-level cache.
+BLOCK = 16384
 
 
 def longest_row(begin: int, end: int, index_type: DType, offsets: int, total: int) -> int:
@@ -22,10 +25,27 @@ def longest_row(begin: int, end: int, index_type: DType, offsets: int, total: in
 
 
 def compressed(
+    begin: int, end: int, offset_type: DType, index_type: DType, copying: bool,
+    offsets: int, columns: int, rows: int, width: int, copy: int,
+) -> int:  # fmt: skip
+    """The verdict on the entries `begin:end` of a CSR matrix, whose columns it may also copy."""
+    # A block is tested while the copy has it in cache.
+    verdict = CANONICAL
+    for low in range(begin, end, BLOCK):
+        high = min(low + BLOCK, end)
+        if copying:
+            skipped = low * index_type.size
+            copy_bytes(copy + skipped, columns + skipped, (high - low) * index_type.size)
+        verdict = max(
+            verdict, _block(low, high, offset_type, index_type, offsets, columns, rows, width)
+        )
+    return verdict
+
+
+def _block(
     begin: int, end: int, offset_type: DType, index_type: DType,
     offsets: int, columns: int, rows: int, width: int,
 ) -> int:  # fmt: skip
-    """The verdict on the entries `begin:end` of a CSR matrix."""
     # Columns may fail to rise only where a row starts. Counting both avoids a branch per row.
     first = begin if begin else 1
     least = most = load(index_type, columns, begin)

@@ -23,25 +23,44 @@ def row_of(offsets: int, index_type: DType, rows: int, element: int) -> int:
     return low
 
 
-def copy_bytes(target: int, source: int, nbytes: int) -> None:
-    if nbytes < LINE:
+def _copy_ends(target: int, source: int, nbytes: int, size: int) -> None:
+    memcpy(target, source, size)
+    memcpy(target + nbytes - size, source + nbytes - size, size)
+
+
+def _copy_short(target: int, source: int, nbytes: int) -> None:
+    """Less than a line, as two moves that may overlap."""
+    if nbytes >= 32:
+        _copy_ends(target, source, nbytes, 32)
+    elif nbytes >= 16:
+        _copy_ends(target, source, nbytes, 16)
+    elif nbytes >= 8:
+        _copy_ends(target, source, nbytes, 8)
+    elif nbytes >= 4:
+        _copy_ends(target, source, nbytes, 4)
+    elif nbytes:
         memcpy(target, source, nbytes)
+
+
+def copy_bytes(target: int, source: int, nbytes: int) -> None:
+    will_read(source + PREFETCH_BYTES)
+    will_write(target + PREFETCH_BYTES)
+    if nbytes < LINE:
+        _copy_short(target, source, nbytes)
         return
     done, last = 0, nbytes - LINE
     while done < last:
-        will_read(source + done + PREFETCH_BYTES)
-        will_write(target + done + PREFETCH_BYTES)
         memcpy(target + done, source + done, LINE)
         done += LINE
-    will_read(source + last + PREFETCH_BYTES)
-    will_write(target + last + PREFETCH_BYTES)
+        will_read(source + done + PREFETCH_BYTES)
+        will_write(target + done + PREFETCH_BYTES)
     memcpy(target + last, source + last, LINE)
 
 
 def fill_bytes(target: int, nbytes: int, pattern: int) -> None:
     """Repeat the `LINE` bytes at `pattern`."""
     if nbytes < LINE:
-        memcpy(target, pattern, nbytes)
+        _copy_short(target, pattern, nbytes)
         return
     last = target + nbytes - LINE
     while target < last:

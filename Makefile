@@ -1,0 +1,38 @@
+# Each target installs what it needs into .venv. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench accuracy
+
+demo: .venv/has-serrate
+	$(BIN)/python examples/demo.py $(if $(FILE),"$(FILE)")
+
+test: .venv/has-tests
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: .venv/has-tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-peers
+	$(BIN)/python -m benchmarks $(or $(ARGS),--write)
+
+accuracy: .venv/has-tests
+	$(BIN)/python -m tests.support.accuracy $(ARGS)
+
+.venv/has-serrate: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/has-tests: .venv/has-serrate requirements-dev.txt
+	$(INSTALL) --requirement requirements-dev.txt
+	touch $@
+
+# fbgemm's release must match torch's.
+.venv/has-peers: .venv/has-tests
+	$(INSTALL) awkward matplotlib fbgemm-gpu-cpu==1.8.0
+	touch $@

@@ -1,0 +1,1 @@
+"""Times serrate beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,40 @@
+"""Seeded inputs. This module needs only NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SIGMA = 0.8
+ENTRIES_PER_ROW = 20
+
+
+def offsets(rows: int, median: int, skewed: bool = False) -> NDArray[np.int64]:
+    """Lognormal row lengths. With `skewed`, the middle row holds half of the elements."""
+    lengths = np.random.default_rng(0).lognormal(np.log(median), SIGMA, rows).round()
+    if skewed:
+        lengths[rows // 2] = lengths.sum() - lengths[rows // 2]
+    return np.concatenate([[0], lengths.cumsum()]).astype(np.int64)
+
+
+def values(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    rng = np.random.default_rng(1)
+    if np.dtype(dtype).kind == "i":
+        return rng.integers(1, 50_000, shape, dtype)
+    return rng.standard_normal(shape, dtype)
+
+
+def csr(nnz: int, dtype: Any, skewed: bool = False) -> tuple[Any, Any, Any, tuple[int, int]]:
+    """Canonical offsets, columns, values and shape, with the int32 indices that peers prefer."""
+    starts = offsets(nnz // ENTRIES_PER_ROW, ENTRIES_PER_ROW)
+    starts = np.append(starts[starts < (nnz // 2 if skewed else nnz)], nnz)
+    lengths = np.diff(starts)
+    width = max(len(lengths), int(lengths.max()))
+    # One uniform column from each of `length` equal strata is sorted and distinct.
+    stratum = np.repeat(width // np.maximum(lengths, 1), lengths)
+    place = np.arange(nnz) - np.repeat(starts[:-1], lengths)
+    columns = place * stratum + np.random.default_rng(2).integers(stratum)
+    shape = (len(lengths), width)
+    return starts.astype(np.int32), columns.astype(np.int32), values((nnz,), dtype), shape

@@ -1,0 +1,45 @@
+"""The method: check, warm up, interleave, take medians."""
+
+from __future__ import annotations
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Call = Callable[[], Any]
+
+# A short call is repeated for this long, so that one sample outlasts the clock's noise.
+SAMPLE_SECONDS = 0.003
+
+
+def _sample(call: Call, repeats: int, before: Call | None) -> float:
+    elapsed = 0.0
+    for _ in range(repeats):
+        if before:
+            before()
+        start = time.perf_counter()
+        call()  # the result is freed at once, so that is timed too, on every side
+        elapsed += time.perf_counter() - start
+    return elapsed / repeats
+
+
+def medians(sides: Mapping[str, Call], rounds: int, before: Call | None = None) -> dict[str, float]:
+    """Seconds for one call of each side. `before` runs, untimed, ahead of every call."""
+    repeats = {}
+    for name, call in sides.items():
+        call()
+        repeats[name] = max(1, int(SAMPLE_SECONDS / _sample(call, 2, None)))
+    samples: dict[str, list[float]] = {name: [] for name in sides}
+    names = list(sides)
+    gc.collect()
+    gc.disable()
+    try:
+        for turn in range(rounds):
+            # Each side follows different ones, so that none always inherits a warm cache.
+            for name in names if turn % 2 else names[::-1]:
+                samples[name].append(_sample(sides[name], repeats[name], before))
+    finally:
+        gc.enable()
+    return {name: statistics.median(times) for name, times in samples.items()}

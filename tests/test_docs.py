@@ -1,0 +1,68 @@
+"""The docstrings, the manual and the examples run, and the reference is complete."""
+
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+import subprocess
+import sys
+
+import pytest
+
+import serrate as sr
+from tests.support.peers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_docstring_examples():
+    names = [
+        m.name for m in pkgutil.walk_packages(sr.__path__, "serrate.") if ".hosts." not in m.name
+    ]
+    parser, runner, seen = doctest.DocTestParser(), doctest.DocTestRunner(), set()
+    for module in map(importlib.import_module, names):
+        # The public classes claim another module, so doctest's own finder would pass them by.
+        source = inspect.getsource(module)
+        for text in set(re.findall(r'"""(.*?)"""', source, re.DOTALL)) - seen:
+            seen.add(text)
+            runner.run(parser.get_doctest(text, dict(vars(module)), module.__name__, None, 0))
+    assert (runner.failures, runner.tries > 30) == (0, True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages_run_and_their_links_lead_somewhere(page):
+    result = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert (result.failed, result.attempted) == (0, page.read_text().count(">>> "))
+    for target in re.findall(r"\]\(([\w./]+)\)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_names_everything_public():
+    words = set(
+        re.findall(
+            r"\w+", " ".join(re.findall("`([^`\n]+)`", (ROOT / "docs/reference.md").read_text()))
+        )
+    )
+    names = {*sr.__all__, *sr.ragged.__all__, *sr.sparse.__all__}
+    for kind in (sr.Ragged, sr.Coo, sr.Csr, sr.SliceLayer):
+        names |= {name for name in dir(kind) if not name.startswith("_")}
+    assert names <= words
+
+
+def demo(*arguments):
+    command = [sys.executable, ROOT / "examples" / "demo.py", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def test_the_demo_runs_on_pythons_text_and_on_a_file(tmp_path):
+    (tmp_path / "text").write_bytes(b"One two.\r\n\r\nTwo \xff three")
+    for done in (demo(), demo(tmp_path / "text")):
+        assert (done.returncode, done.stdout.count("equal to NumPy")) == (0, 3), done.stderr
+    assert "2 paragraphs, 4 words, 3 distinct" in done.stdout
+
+
+def test_the_demo_explains_a_bad_file(tmp_path):
+    (tmp_path / "empty").touch()
+    assert "has no words" in demo(tmp_path / "empty").stderr
+    assert "cannot read" in demo(tmp_path / "absent").stderr
