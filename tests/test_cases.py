@@ -120,3 +120,67 @@ def test_adding_duplicates_keeps_small_terms(host):
 def test_columns_are_not_taken_for_rows(sp):
     x = sr.assparse(sp.csc_array([[0, 1], [2, 0]])).to_coo()
     assert (x.indices.tolist(), x.values.tolist()) == ([[0, 1], [1, 0]], [1, 2])
+
+
+def ragged(rows, host, dtype=None):
+    return sr.Ragged.from_rows(rows, dtype).to(host)
+
+
+def test_equal_offsets_in_two_objects_match(host):
+    rows = [[1, 2, 3], [], [4, 5]]
+    assert (ragged(rows, host) + ragged(rows, host)).tolist() == [[2, 4, 6], [], [8, 10]]
+
+
+def test_an_empty_row_does_not_take_its_neighbours_value(host):
+    assert sr.ragged.sum(sr.Ragged(on(host, [1, 2, 3]), [0, 2, 2, 3])).tolist() == [3, 0, 3]
+
+
+def test_an_empty_last_row(host):
+    assert sr.ragged.argmin(ragged([[6, 4], []], host)).tolist() == [1, -1]
+
+
+def test_offsets_that_start_above_zero(host):
+    assert sr.ragged.argmax(sr.Ragged(on(host, [99, 1, 5, 7, 2]), [1, 3, 5])).tolist() == [1, 0]
+
+
+def test_offsets_that_end_early_keep_the_gradient_right(torch):
+    values = torch.tensor([2.0, 4.0, 9.0], requires_grad=True)
+    mean = sr.ragged.mean(sr.Ragged(values, [0, 2]))
+    mean.backward()
+    assert (mean.tolist(), values.grad.tolist()) == ([3], [0.5, 0.5, 0])
+
+
+def test_a_half_precision_sum_does_not_stall(torch):
+    x = sr.Ragged(torch.ones(1000, dtype=torch.bfloat16), [0, 1000])
+    assert sr.ragged.sum(x).tolist() == sr.ragged.cumsum(x).values[-1:].tolist() == [1000]
+
+
+def test_softmax_does_not_overflow(host):
+    assert sr.ragged.softmax(ragged([[1000, 1000], []], host)).tolist() == [[0.5, 0.5], []]
+
+
+def test_minus_infinity_stays(host):
+    result = sr.ragged.logsumexp(ragged([[-np.inf], [0, 0], []], host))
+    assert result.tolist() == pytest.approx([-np.inf, np.log(2), -np.inf])
+
+
+def test_no_finite_stand_in_wins_a_max(host):
+    assert sr.ragged.max(ragged([[-np.inf], [1, 2]], host)).tolist() == [-np.inf, 2]
+
+
+def test_ties_share_a_negative_gradient(torch):
+    values = torch.tensor([2.0, 2.0, 1.0], requires_grad=True)
+    sr.ragged.max(sr.Ragged(values, [0, 3])).backward(torch.tensor([-1.0]))
+    assert values.grad.tolist() == [-0.5, -0.5, 0]
+
+
+def test_packing_keeps_an_overlong_rows_tail(host):
+    x = ragged([[7, 8, 9, 10, 11]], host)
+    with pytest.raises(ValueError, match="row 0 has 5 elements, more than capacity = 3"):
+        sr.ragged.pack(x, 3)
+    assert sr.ragged.pack(x, 3, overlong="split").values.tolist() == [[7, 8, 9], [10, 11, 0]]
+
+
+def test_positions_count_from_start(host):
+    x = ragged([[0, 0], [0, 0, 0]], host)
+    assert sr.ragged.positions(x, 2).tolist() == [[2, 3], [2, 3, 4]]

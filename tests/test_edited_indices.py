@@ -29,6 +29,8 @@ def fenced(array):
     return placed
 
 def empty(self, shape, dtype, nbytes):
+    if not 0 <= nbytes < 1 << 20:
+        raise MemoryError
     return self.view(fenced(np.zeros(shape, dtype.name)), "out")
 
 def spoil(array):
@@ -48,10 +50,11 @@ def test_kernels_stay_inside_their_arrays():
     code = """
 from serrate.dispatch.running import run_on
 from serrate.hosts.numpy import NUMPY
-from serrate.primitives import blocks, padding, segments
+from serrate.primitives import blocks, padding, reductions
+from serrate.base.dtypes import FLOAT64, INT16
 from serrate.backends import cpu
 
-for trial in range(600):
+for trial in range(400):
     sr.set_num_threads(1 + trial % 3)
     dtype = ["int32", "int64"][trial // 3 % 2]
     offsets = fenced(np.array([0, 3, 3, 20, 21, 37], dtype))
@@ -64,10 +67,21 @@ for trial in range(600):
     padded = sr.ragged.pad(x, 9, fill=1, side=side, overlong=overlong)
     x.row_ids, x.tolist(), repr(x), a.to_dense(), a.to_coo(), sr.sparse.sin(a), sr.ragged.mask(x)
     run_on(NUMPY, padding.Unpad(37, side == "left", overlong == "keep_last"), padded, offsets)
-    run_on(NUMPY, segments.SegmentSum(), values, offsets)
-    run_on(NUMPY, segments.SegmentSum(), fenced(np.ones(37, "int16")), offsets)
+    run_on(NUMPY, reductions.ExactSum(FLOAT64), values, offsets)
+    run_on(NUMPY, reductions.ExactSum(INT16), fenced(np.ones(37, "int16")), offsets)
     run_on(NUMPY, blocks.Take(), values, columns)
     cpu.compressed_verdict(NUMPY.view(offsets, ""), NUMPY.view(columns, ""), 37)
+    weights, by_id = fenced(np.ones(37)), x.with_values(columns)
+    r = sr.ragged
+    for call in (
+        r.sum, r.mean, r.var, r.logsumexp, r.argmax, r.softmax, r.log_softmax, r.cumsum, r.sort,
+        r.argsort, r.reverse, r.positions, lambda x: r.max(x, empty=0), lambda x: r.last(x, empty=0),
+        lambda x: r.sum(x, weights=weights), lambda x: r.embedding_bag(values, by_id),
+        lambda x: r.shift(x, 2), lambda x: x[[4, 0, 2]], lambda x: x[:, 1:3], lambda x: r.topk(x, 2),
+        lambda x: r.pack(x, 8, overlong="keep_last").positions, lambda x: r.group(values, columns, 37),
+    ):
+        with contextlib.suppress(ValueError, IndexError, MemoryError), np.errstate(all="ignore"):
+            call(x)
     sr.concat(sr.split(values, [1, 30]))
     with contextlib.suppress(ValueError, IndexError):
         a.to_coo().to_csr()

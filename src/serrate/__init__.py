@@ -2,8 +2,9 @@
 
 from serrate import ragged, sparse
 from serrate.backends.cpu.launcher import get_num_threads, set_num_threads
+from serrate.containers.foreign import asragged
 from serrate.containers.native import assparse
-from serrate.containers.ragged import Ragged, asragged
+from serrate.containers.ragged import Ragged
 from serrate.containers.sparse import Coo, Csr
 from serrate.dense.slice_layer import SliceLayer
 from serrate.dense.slicing import concat, split, strided_slice

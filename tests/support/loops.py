@@ -50,3 +50,17 @@ def dense(indices, values, shape):
     for cell, value in zip(zip(*indices), values):
         out[cell] += value
     return out
+
+
+def best_fit(pieces, capacity):
+    """The numbers of the pieces in each bin."""
+    bins, rooms = [], []
+    for p in sorted(range(len(pieces)), key=lambda p: -len(pieces[p])):
+        fitting = [b for b, room in enumerate(rooms) if room >= len(pieces[p])]
+        b = min(fitting, key=rooms.__getitem__, default=len(bins))
+        if b == len(bins):
+            bins.append([])
+            rooms.append(capacity)
+        bins[b].append(p)
+        rooms[b] -= len(pieces[p])
+    return bins

@@ -21,12 +21,21 @@ def describe(value: Any) -> str:
     return f"an object of type {kind}"
 
 
+def is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or "bool" in str(getattr(value, "dtype", ""))
+
+
+def flag(value: Any, argument: str) -> bool:
+    if not is_bool(value) or getattr(value, "ndim", 0) > 0:
+        raise TypeError(f"{argument} must be True or False, but is {describe(value)}")
+    return bool(value)
+
+
 def integer(value: Any, argument: str) -> int:
     """An int of any host. A bool or a float, even a whole one, is refused."""
     if type(value) is int:
         return value
-    is_bool = isinstance(value, bool) or "bool" in str(getattr(value, "dtype", ""))
-    if not is_bool and getattr(value, "ndim", 0) == 0:
+    if not is_bool(value) and getattr(value, "ndim", 0) == 0:
         try:
             return operator.index(value)
         except TypeError:

@@ -78,6 +78,11 @@ def real_part(dtype: DType) -> DType:
     return BY_NAME[f"float{4 * dtype.size}"] if dtype.kind == "complex" else dtype
 
 
+def accumulator(dtype: DType) -> DType:
+    """float32 for a half type; any other type itself."""
+    return FLOAT32 if dtype.is_half else dtype
+
+
 def as_number(value: Any, argument: str) -> int | float | complex:
     """`value` as a Python number, with integers kept exact."""
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):

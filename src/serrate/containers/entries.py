@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -10,9 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from serrate.base.dtypes import FLOAT64, INT64, DType
-from serrate.base.elementwise.expr import element
-from serrate.base.elementwise.program import Program
+from serrate.base.dtypes import FLOAT64, INT64
 from serrate.base.errors import UnfitValue
 from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape
@@ -20,8 +17,8 @@ from serrate.containers.offsets import first_true, running_sums
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Take
-from serrate.primitives.elementwise import Map
-from serrate.primitives.segments import SegmentSum
+from serrate.primitives.elementwise import conversion
+from serrate.primitives.reductions import ExactSum
 
 Indices = Sequence[NDArray[Any]]  # one vector for each sparse axis
 
@@ -96,7 +93,7 @@ def compress(indices: Indices, sorting: Sorting, count: int) -> tuple[NDArray[An
     """The offsets and columns of `count` rows, from each entry's row and column."""
     rows, columns = indices
     firsts = sorting.firsts
-    return row_offsets(rows[firsts], count, rows), columns[firsts]
+    return row_offsets(rows[firsts], count, columns), columns[firsts]
 
 
 def add_duplicates(host: Host, values: Array, sorting: Sorting, indices: Indices) -> Array:
@@ -107,17 +104,14 @@ def add_duplicates(host: Host, values: Array, sorting: Sorting, indices: Indices
     offsets = host.from_numpy(np.append(np.flatnonzero(sorting.fresh), len(sorting.fresh)))
     dtype = host.view(values, "values").dtype
     if dtype.is_half:
-        wide = run_on(host, _conversion(dtype, FLOAT64), values)
-        return run_on(host, _conversion(FLOAT64, dtype), run_on(host, SegmentSum(), wide, offsets))
+        wide = run_on(host, conversion(dtype, FLOAT64), values)
+        return run_on(
+            host, conversion(FLOAT64, dtype), run_on(host, ExactSum(FLOAT64), wide, offsets)
+        )
     try:
-        return run_on(host, SegmentSum(), values, offsets)
+        return run_on(host, ExactSum(dtype), values, offsets)
     except UnfitValue as error:
         cell = tuple(int(vector[sorting.firsts[error.position]]) for vector in indices)
         raise ValueError(
             f"the values stored at {cell} add up to more than {dtype} holds; use a wider dtype"
         ) from None
-
-
-@functools.cache
-def _conversion(old: DType, new: DType) -> Map:
-    return Map(Program((old,), element(0, old).to(new)))

@@ -11,7 +11,7 @@ from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.dispatch.running import backend, run_on
 from serrate.hosts.host import Host
-from serrate.primitives.segments import SegmentBroadcast
+from serrate.primitives.counting import CountRanges
 from serrate.primitives.verdicts import BAD_OFFSETS
 
 
@@ -55,8 +55,5 @@ def running_sums(lengths: Any) -> NDArray[np.int64]:
 
 @named("row_ids")
 def row_ids(host: Host, offsets: Array, total: int) -> Array:
-    """The row of each element, in the offsets' dtype if that can count the rows."""
-    rows = offsets.shape[0] - 1
-    dtype = np.int32 if offsets.itemsize == 4 and rows < 2**31 else np.int64
-    numbers = host.from_numpy(np.arange(rows, dtype=dtype))
-    return run_on(host, SegmentBroadcast(total), numbers, offsets)
+    """The row of each element."""
+    return run_on(host, CountRanges(total, 0), offsets)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Set
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ import numpy as np
 from serrate.base import checks, dtypes
 from serrate.base.errors import named
 from serrate.base.view import Array
+from serrate.containers.arithmetic import binary, unary
 from serrate.containers.container import Container, preview
+from serrate.containers.indexing import get_item
 from serrate.containers.offsets import check_offsets, offsets_from_lengths, row_ids, running_sums
-from serrate.containers.rows import join_rows
+from serrate.containers.rows import item_name, join_rows
 from serrate.dispatch import arguments
-from serrate.dispatch.lookup import host_of
+from serrate.dispatch.lookup import ragged_peer
 from serrate.dispatch.running import run_on
-from serrate.hosts.host import Host
-from serrate.hosts.numpy import NUMPY
+from serrate.hosts.host import Host, Lists, RaggedPeer
 from serrate.primitives.blocks import Take
 
 
@@ -43,15 +45,12 @@ class Ragged(Container):
 
     @named("Ragged")
     def __init__(self, values: Array, offsets: Array) -> None:
-        host, values, total = _values(values, "values")
+        host, values, total = elements_of(values, "values")
         view = arguments.index_array(host, offsets, "offsets")
         longest = check_offsets(view, total, "offsets", "values")
         offsets, first, last = view.owner, view.index_at(0), view.index_at(-1)
         if first or last != total:
-            if isinstance(values, Ragged):
-                values = Ragged(values._values, values._offsets[first : last + 1])
-            else:
-                values = values[first:last]
+            values = values[first:last]
             offsets = offsets - first if first else offsets
         self._host, self._values, self._offsets, self._longest = host, values, offsets, longest
 
@@ -65,7 +64,7 @@ class Ragged(Container):
         """
         if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping | Set):
             raise TypeError(f"rows must be a sequence of rows, but is {checks.describe(rows)}")
-        return _from_rows(rows, None if dtype is None else dtypes.parse(dtype), "rows")
+        return from_rows(rows, None if dtype is None else dtypes.parse(dtype), "rows")
 
     @staticmethod
     @named("Ragged.from_lengths")
@@ -75,7 +74,7 @@ class Ragged(Container):
         >>> Ragged.from_lengths([1, 2, 3], [2, 0, 1]).tolist()
         [[1, 2], [], [3]]
         """
-        host, values, total = _values(values, "values")
+        host, values, total = elements_of(values, "values")
         view = arguments.integer_array(host, lengths, "lengths")
         offsets = offsets_from_lengths(view, total, "the number of values")
         if offsets[-1] != total:
@@ -92,15 +91,10 @@ class Ragged(Container):
         [[2], [3, 4]]
         """
         host, cells = arguments.array(padded, "padded")
-        mask_host, keep = arguments.array(mask, "mask")
-        if mask_host is not NUMPY:
-            arguments.same_host(host, mask, "mask", "padded")
-        if keep.dtype is not dtypes.BOOL and keep.nbytes:
-            raise TypeError(f"mask must be bool, but is {keep.dtype}; pass mask != 0")
-        if len(keep.shape) != 2 or keep.shape != cells.shape[:2]:
+        flags = arguments.flags(host, mask, "mask")
+        if flags.ndim != 2 or flags.shape != cells.shape[:2]:
             rule = f"the shape of the first two axes of padded, which is {cells.shape}"
-            raise ValueError(f"mask must have {rule}, but has {keep.shape}")
-        flags = keep.as_numpy()
+            raise ValueError(f"mask must have {rule}, but has {flags.shape}")
         kept = np.flatnonzero(flags)
         check_size(size, len(kept))
         flat = cells.owner.reshape(flags.size, *cells.shape[2:])
@@ -141,12 +135,7 @@ class Ragged(Container):
         return int(self._offsets.shape[0]) - 1
 
     def __iter__(self) -> Iterator[Any]:
-        values = self._values
-        for start, stop in itertools.pairwise(self._offsets.tolist()):
-            if isinstance(values, Ragged):
-                yield Ragged(values._values, values._offsets[start : stop + 1])
-            else:
-                yield values[start:stop]
+        return (self._values[a:b] for a, b in itertools.pairwise(self._offsets.tolist()))
 
     def tolist(self) -> list[Any]:
         """The rows as lists of Python numbers."""
@@ -156,12 +145,11 @@ class Ragged(Container):
     @named("Ragged.with_values")
     def with_values(self, v: Array) -> Ragged:
         """The same rows of other values, whose dtype and trailing axes may differ."""
-        if isinstance(v, Ragged) and v._host is not self._host:
-            hosts = f"v is {v._host.name}'s and x is {self._host.name}'s"
-            raise TypeError(f"arrays must belong to one library, but {hosts}")
-        if not isinstance(v, Ragged):
+        if isinstance(v, Ragged):
+            arguments.require_one_host(v._host, self._host, "v", "x")
+        else:
             v = arguments.same_host(self._host, v, "v", "x").owner
-        _, v, total = _values(v, "v")
+        _, v, total = elements_of(v, "v")
         if total != len(self._values):
             raise ValueError(f"v must have {len(self._values)} elements, but has {total}")
         return self._holding(self._host, v, self._offsets)
@@ -176,11 +164,55 @@ class Ragged(Container):
     @named("Ragged.to_native")
     def to_native(self) -> Any:
         """An Arrow list array for NumPy, or a jagged nested tensor for torch."""
-        levels = [level._offsets for level in self._levels()]
-        values = self._levels()[-1]._values
-        for level in self._levels():  # the peers would trust offsets that were edited since
-            Ragged(level._values, level._offsets)
-        return self._host.pack_ragged(values, levels, self._longest)
+        return self._packed(ragged_peer(self._host), None)
+
+    def _packed(self, peer: RaggedPeer, like: Any) -> Any:
+        lists = Lists(self._elements(), [level._offsets for level in self._levels()])
+        nested(*lists)  # the peers would trust offsets that were edited after construction
+        return peer.pack(lists, self._longest, like)
+
+    @named("Ragged[]")
+    def __getitem__(self, key: Any) -> Any:
+        """Rows by an int, a slice, ids or a mask; then a slice or an int within each row.
+
+        >>> Ragged.from_rows([[1, 2, 3], [4], [5, 6]])[[2, 0], -2:].tolist()
+        [[5, 6], [2, 3]]
+        """
+        return get_item(self, key)
+
+    __add__, __radd__ = binary("+", operator.add), binary("+", operator.add, reflected=True)
+    __sub__, __rsub__ = binary("-", operator.sub), binary("-", operator.sub, reflected=True)
+    __mul__, __rmul__ = binary("*", operator.mul), binary("*", operator.mul, reflected=True)
+    __truediv__ = binary("/", operator.truediv)
+    __rtruediv__ = binary("/", operator.truediv, reflected=True)
+    __and__, __rand__ = binary("&", operator.and_), binary("&", operator.and_, reflected=True)
+    __or__, __ror__ = binary("|", operator.or_), binary("|", operator.or_, reflected=True)
+    __lt__, __le__ = binary("<", operator.lt), binary("<=", operator.le)
+    __gt__, __ge__ = binary(">", operator.gt), binary(">=", operator.ge)
+    __eq__, __ne__ = binary("==", operator.eq), binary("!=", operator.ne)
+    __neg__, __invert__ = unary("-", operator.neg), unary("~", operator.invert)
+
+    def __bool__(self) -> bool:
+        raise ValueError("a Ragged is neither true nor false; test len(x) or x.values.all()")
+
+    def _elements(self) -> Array:
+        """The innermost values."""
+        return self._levels()[-1]._values
+
+    def _around(self, values: Array, depth: int | None = None) -> Any:
+        """Other values within the same levels, or within the first `depth` of them."""
+        for level in reversed(self._levels()[:depth]):
+            values = level._holding(self._host, values, level._offsets)
+        return values
+
+    def _row_name(self, row: int, depth: int) -> str:
+        """A row of the level `depth`, as the caller would index it."""
+        outer = [self._host.to_numpy(level._offsets) for level in self._levels()[:depth]]
+        return f"row {item_name('', outer, row)}" if outer else f"row {row}"
+
+    def _new(self, values: Array, offsets: Array) -> Ragged:
+        """The constructor, for the modules that this one imports."""
+        return Ragged(values, offsets)
 
     def _levels(self) -> list[Ragged]:
         """This level and those within it."""
@@ -201,7 +233,7 @@ class Ragged(Container):
         return f"Ragged(rows={len(self)}, lengths={lengths}, values={shown}, dtype={self.dtype})"
 
 
-def _values(values: Array, argument: str) -> tuple[Host, Array, int]:
+def elements_of(values: Array, argument: str) -> tuple[Host, Array, int]:
     if isinstance(values, Ragged):
         return values._host, values, len(values)
     host, view = arguments.array(values, argument)
@@ -210,40 +242,22 @@ def _values(values: Array, argument: str) -> tuple[Host, Array, int]:
     return host, view.owner, view.shape[0]
 
 
-def _from_rows(rows: Iterable[Any], dtype: dtypes.DType | None, argument: str) -> Ragged:
-    rows = [list(row) if isinstance(row, Ragged) else row for row in rows]
-    _, values, levels = join_rows(rows, dtype, argument)
-    for offsets in reversed(levels):
-        values = Ragged(values, offsets)
-    result: Ragged = values
-    return result
+def nested(values: Array, levels: Sequence[Array]) -> Ragged:
+    """From each level's offsets, outermost first."""
+    return Ragged(nested(values, levels[1:]) if len(levels) > 1 else values, levels[0])
+
+
+def from_rows(
+    rows: Iterable[Any],
+    dtype: dtypes.DType | None,
+    argument: str,
+    null_rows_are_empty: bool = False,
+) -> Ragged:
+    rows = [list(row) if type(row) is Ragged else row for row in rows]
+    return nested(*join_rows(rows, dtype, argument, null_rows_are_empty))
 
 
 def check_size(size: int | None, total: int) -> None:
     """`size` sets the result's length in traced code. Here the true length is known."""
     if size is not None and checks.count(size, "size") < total:
         raise ValueError(f"size must be at least {total}, the number of values, but is {size}")
-
-
-def to_ragged(obj: Any, argument: str) -> Ragged:
-    if isinstance(obj, Ragged):
-        return obj
-    if isinstance(obj, list | tuple) or (isinstance(obj, np.ndarray) and obj.dtype == object):
-        return _from_rows(obj, None, argument)
-    host = host_of(obj)
-    parts = host.unpack_ragged(obj) if host else None
-    if parts is None:
-        rule = "a Ragged, a list of rows or a nested tensor"
-        remedy = "; for a padded array, call sr.ragged.unpad first" if host else ""
-        raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}{remedy}")
-    return Ragged(*parts) if isinstance(parts, tuple) else _from_rows(parts, None, argument)
-
-
-@named("asragged")
-def asragged(obj: Any) -> Ragged:
-    """A `Ragged` from a list of rows, or over the memory of a torch nested tensor.
-
-    >>> asragged([[1.0, 2.0], [3.0]]).offsets
-    array([0, 2, 3])
-    """
-    return to_ragged(obj, "obj")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -17,33 +18,66 @@ from serrate.containers.offsets import running_sums
 from serrate.dispatch import arguments
 from serrate.dispatch.arguments import SEQUENCES
 from serrate.dispatch.lookup import host_of
-from serrate.hosts.host import Host
 
 
 def join_rows(
-    rows: Sequence[Any], dtype: DType | None, argument: str
-) -> tuple[Host, Array, list[NDArray[np.int64]]]:
-    """The host, the values, and each level's offsets, outermost first.
+    rows: Sequence[Any], dtype: DType | None, argument: str, null_rows_are_empty: bool
+) -> tuple[Array, list[NDArray[np.int64]]]:
+    """The values, and each level's offsets, outermost first.
 
     Every depth of lists is a level, even if its lengths happen to be equal: the result's
     structure must not depend on the batch. Arrays bring the trailing axes.
     """
     levels: list[NDArray[np.int64]] = []
-    while all(issubclass(kind, SEQUENCES) for kind in set(map(type, rows))):
+    while True:
+        kinds = set(map(type, rows))
+        if NoneType in kinds:
+            if not null_rows_are_empty:
+                raise null_error(item_name(argument, levels, _first_none(rows)), is_row=True)
+            rows, kinds = [() if row is None else row for row in rows], kinds - {NoneType} | {tuple}
+        if not all(issubclass(kind, SEQUENCES) for kind in kinds):
+            joined = _join_alike(rows, dtype) if len(kinds) == 1 else None
+            values, lengths = joined or _join_arrays(rows, dtype, argument, levels)
+            return values, [*levels, running_sums(lengths)]
         levels.append(running_sums(np.fromiter(map(len, rows), np.int64, len(rows))))
         rows = list(itertools.chain.from_iterable(rows))
-        if not rows or not _is_row(rows[0]):
-            host, values = _join_scalars(rows, dtype, argument)
-            return host, values, levels
-    host, values, lengths = _join_arrays(rows, dtype, argument, levels)
-    return host, values, [*levels, running_sums(lengths)]
+        if not _is_row(next((row for row in rows if row is not None), None)):
+            return _join_scalars(rows, dtype, argument, levels), levels
+
+
+def _first_none(items: Sequence[Any]) -> int:
+    return next((i for i, item in enumerate(items) if item is None), -1)
+
+
+def null_error(name: str, is_row: bool) -> ValueError:
+    remedy = (
+        "sr.asragged(x, nulls='empty') takes null rows as empty"
+        if is_row
+        else "fill or drop it first"
+    )
+    return ValueError(
+        f"{'rows' if is_row else 'elements'} must not be null, but {name} is; {remedy}"
+    )
+
+
+def _join_alike(rows: Sequence[Any], dtype: DType | None) -> tuple[Array, list[int]] | None:
+    """The usual batch of one host and dtype, with no view made of each row. Else `None`."""
+    host = host_of(rows[0])
+    if host is None or len({row.dtype for row in rows}) > 1:
+        return None
+    try:
+        if host.view(rows[0], "rows").dtype is not dtype and dtype is not None:
+            return None
+        return host.join(rows), [row.shape[0] for row in rows]
+    except (TypeError, ValueError, IndexError, RuntimeError):
+        return None  # the careful way says which row is at fault
 
 
 def _is_row(item: Any) -> bool:
     return isinstance(item, SEQUENCES) or (host_of(item) is not None and item.ndim > 0)
 
 
-def _name(argument: str, levels: Sequence[NDArray[np.int64]], i: int) -> str:
+def item_name(argument: str, levels: Sequence[NDArray[np.int64]], i: int) -> str:
     """How the caller would index the `i`-th item below `levels`."""
     path = ""
     for offsets in reversed(levels):
@@ -52,33 +86,39 @@ def _name(argument: str, levels: Sequence[NDArray[np.int64]], i: int) -> str:
     return f"{argument}[{i}]{path}"
 
 
-def _join_scalars(items: Sequence[Any], dtype: DType | None, argument: str) -> tuple[Host, Array]:
+def _join_scalars(
+    items: Sequence[Any], dtype: DType | None, argument: str, levels: Sequence[NDArray[np.int64]]
+) -> Array:
     try:
         host, view = arguments.array(items, argument)
-    except ValueError:
+    except (TypeError, ValueError):
+        if (i := _first_none(items)) >= 0:
+            raise null_error(item_name(argument, levels, i), is_row=False) from None
         if any(map(_is_row, items)):
             raise ValueError(f"{argument} must not mix numbers and lists at one depth") from None
         raise
     if dtype is None or dtype is view.dtype:
-        return host, view.owner
-    return host, cast(host, view, dtype, "values", whole=True)
+        return view.owner
+    return cast(host, view, dtype, "values", whole=True)
 
 
 def _join_arrays(
     rows: Sequence[Any], dtype: DType | None, argument: str, levels: Sequence[NDArray[np.int64]]
-) -> tuple[Host, Array, list[int]]:
+) -> tuple[Array, list[int]]:
     for i, row in enumerate(rows):
         if not _is_row(row):
             found = f"is {checks.describe(row)}" if host_of(row) is None else "has no axes"
-            raise TypeError(f"{_name(argument, levels, i)} must be a list or an array, but {found}")
+            raise TypeError(
+                f"{item_name(argument, levels, i)} must be a list or an array, but {found}"
+            )
     # An empty row has no say in the dtype or the trailing axes: `[]` is a float vector.
     filled = [i for i, row in enumerate(rows) if len(row)]
     voters = filled or [next(i for i, row in enumerate(rows) if host_of(row))]
-    first_name = _name(argument, levels, voters[0])
+    first_name = item_name(argument, levels, voters[0])
     host, first = arguments.array(rows[voters[0]], first_name)
     arrays = []
     for i in voters:
-        name = _name(argument, levels, i)
+        name = item_name(argument, levels, i)
         view = arguments.same_host(host, rows[i], name, first_name)
         if view.shape[1:] != first.shape[1:]:
             found = f"{name} has shape {view.shape} and {first_name} has {first.shape}"
@@ -88,4 +128,4 @@ def _join_arrays(
         elif dtype is not view.dtype:
             view = host.view(cast(host, view, dtype, name, whole=True), name)
         arrays.append(view.owner)
-    return host, host.join(arrays), [len(row) for row in rows]
+    return host.join(arrays), [len(row) for row in rows]

@@ -6,9 +6,13 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from serrate.base import checks
 from serrate.base.errors import named
 from serrate.base.view import Array, View
+from serrate.containers import pieces
+from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run, run_all, run_into
 from serrate.dispatch.targets import target
@@ -45,16 +49,19 @@ def _cut_sizes(sections: Any, size: int) -> list[int]:
     return sizes_between(points, size)
 
 
+def _is_sequence(sections: Any) -> bool:
+    return isinstance(sections, arguments.SEQUENCES) or getattr(sections, "ndim", 0) > 0
+
+
 def _piece_sizes(sections: Any, sizes: Any, size: int) -> Sequence[int]:
     if (sections is None) == (sizes is None):
         raise ValueError(
             f"pass sections or sizes, {'not both' if sizes is not None else 'one of them'}"
         )
     if sizes is None:
-        is_sequence = isinstance(sections, arguments.SEQUENCES) or getattr(sections, "ndim", 0) > 0
-        return (
-            _cut_sizes(sections, size) if is_sequence else equal_sizes(sections, size, "sections")
-        )
+        if _is_sequence(sections):
+            return _cut_sizes(sections, size)
+        return equal_sizes(sections, size, "sections")
     numbers = checks.counts(sizes, "sizes")
     if not numbers or sum(numbers) != size:
         found = f"sum to {sum(numbers)}" if numbers else "there are none"
@@ -70,6 +77,32 @@ def piece_targets(host: Host, arrays: Any, argument: str) -> tuple[list[View], l
     return [target(host, array, name) for array, name in zip(arrays, names)], names
 
 
+def _refuse_out(out: Any) -> None:
+    if out is not None:
+        raise TypeError(f"out must be None for ragged arrays, but is {checks.describe(out)}")
+
+
+def _split_ragged(given: Any, sections: Any, axis: int, sizes: Any, out: Any) -> list[Array]:
+    _refuse_out(out)
+    x = to_ragged(given, "x")
+    axis = checks.axis(axis, len(pieces.axes(x)))
+    if (size := pieces.axes(x)[axis]) is not None:
+        results = pieces.split_rows(x, _piece_sizes(sections, sizes, size), axis, split)
+    elif sizes is None and _is_sequence(sections):
+        results = pieces.split_within(x, checks.integers(sections, "sections"), axis)
+    else:
+        raise ValueError(f"axis {axis} is ragged, so sections must be a list of cut points")
+    return [in_kind_of(given, piece) for piece in results]
+
+
+def _concat_ragged(given: Sequence[Any], axis: int, out: Any) -> Array:
+    _refuse_out(out)
+    xs = [to_ragged(x, f"xs[{i}]") for i, x in enumerate(given)]
+    axis = checks.axis(axis, len(pieces.axes(xs[0])))
+    pieces.check_alike(xs, axis)
+    return in_kind_of(given[0], pieces.concat_rows(xs, axis, concat))
+
+
 @named("split")
 def split(
     x: Array, sections: Any = None, axis: int = 0, *, sizes: Any = None, out: Any = None
@@ -77,13 +110,16 @@ def split(
     """Cut `x` along `axis` into contiguous copies, in one pass.
 
     `sections` is a number of equal parts, or a list of cut points; or pass `sizes`, which sum
-    to the axis. Pieces may be empty. `out` is a list of arrays to fill.
+    to the axis. Pieces may be empty. `out` is a list of arrays to fill. A `Ragged` is cut into
+    groups of rows on axis 0, and at cut points within each row on axis 1.
 
     >>> split([1, 2, 3, 4], 2)
     [array([1, 2]), array([3, 4])]
     >>> split([1, 2, 3, 4], sizes=[1, 3])
     [array([1]), array([2, 3, 4])]
     """
+    if type(x) is not np.ndarray and is_ragged(x):
+        return _split_ragged(x, sections, axis, sizes, out)
     host, view = arguments.array(x, "x")
     axis = checks.axis(axis, len(view.shape))
     primitive = Split(axis, _piece_sizes(sections, sizes, view.shape[axis]))
@@ -100,6 +136,8 @@ def split(
 def concat(xs: Sequence[Array], axis: int = 0, *, out: Array = None) -> Array:
     """Join arrays of one dtype along `axis`: the inverse of `split`.
 
+    On axis 1, ragged arrays are joined row by row.
+
     >>> concat([[1, 2], [3]])
     array([1, 2, 3])
     """
@@ -107,6 +145,8 @@ def concat(xs: Sequence[Array], axis: int = 0, *, out: Array = None) -> Array:
         raise TypeError(f"xs must be a list of arrays, but is {checks.describe(xs)}")
     if not xs:
         raise ValueError("xs must hold at least one array, but is empty")
+    if any(map(is_ragged, xs[:2])):
+        return _concat_ragged(xs, axis, out)
     host, first = arguments.array(xs[0], "xs[0]")
     axis = checks.axis(axis, len(first.shape))
     frame = len(first.shape), first.shape[:axis], first.shape[axis + 1 :]

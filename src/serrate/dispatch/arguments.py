@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.base import checks
-from serrate.base.dtypes import INT32, INT64
+from serrate.base.dtypes import BOOL, INT32, INT64
 from serrate.base.view import Array, View
 from serrate.dispatch.lookup import HOST_BY_TYPE, host_of
 from serrate.hosts.host import Host
@@ -75,10 +75,31 @@ def _with_large_integers(given: NDArray[Any], result: NDArray[Any], argument: st
 def same_host(host: Host, obj: Any, argument: str, other: str) -> View:
     """A dense array that must belong to `host`, as `other` does."""
     found, view = array(obj, argument)
+    require_one_host(found, host, argument, other)
+    return view
+
+
+def require_one_host(found: Host, host: Host, argument: str, other: str) -> None:
     if found is not host:
         hosts = f"{argument} is {found.name}'s and {other} is {host.name}'s"
         raise TypeError(f"arrays must belong to one library, but {hosts}")
+
+
+def beside(host: Host, obj: Any, argument: str, other: str = "x") -> View:
+    """An array of `host`, as `other` is; or a list of numbers, or NumPy's booleans or integers."""
+    found, view = array(obj, argument)
+    if found is NUMPY and (isinstance(obj, SEQUENCES) or not view.dtype.has_gradient):
+        return host.view(host.from_numpy(view.owner), argument)
+    require_one_host(found, host, argument, other)
     return view
+
+
+def flags(host: Host, obj: Any, argument: str) -> NDArray[np.bool_]:
+    """A boolean mask beside values of `host`."""
+    view = beside(host, obj, argument, "the array of values")
+    if view.dtype is not BOOL and view.nbytes:
+        raise TypeError(f"{argument} must be bool, but is {view.dtype}; pass {argument} != 0")
+    return view.as_numpy("|b1")
 
 
 def require_same_dtype(view: View, first: View, argument: str, other: str) -> None:

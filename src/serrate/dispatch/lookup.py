@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
-from serrate.hosts.host import Host, SparsePeer
+from serrate.hosts.host import Host, RaggedPeer, SparsePeer
 from serrate.hosts.numpy import NUMPY, require
 
 HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
@@ -57,3 +57,29 @@ def sparse_peer_of(obj: Any) -> SparsePeer | None:
     from serrate.hosts.torch_sparse import is_sparse
 
     return sparse_peer(host) if is_sparse(obj) else None
+
+
+def ragged_peer(host: Host) -> RaggedPeer:
+    """The library of the host's own ragged containers."""
+    if host is NUMPY:
+        require("pyarrow", "an Arrow list array")
+        from serrate.hosts.arrow import ARROW
+
+        return ARROW
+    from serrate.hosts.torch_nested import TORCH_NESTED
+
+    return TORCH_NESTED
+
+
+def ragged_peer_of(obj: Any) -> RaggedPeer | None:
+    """The library whose ragged container `obj` may be."""
+    if (host := host_of(obj)) is not None:
+        return ragged_peer(host) if getattr(obj, "is_nested", False) else None
+    arrow, awkward = sys.modules.get("pyarrow"), sys.modules.get("awkward")
+    if arrow and isinstance(obj, arrow.Array | arrow.ChunkedArray):
+        return ragged_peer(NUMPY)
+    if awkward and isinstance(obj, awkward.Array):
+        from serrate.hosts.awkward import AWKWARD
+
+        return AWKWARD
+    return None

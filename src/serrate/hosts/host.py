@@ -1,4 +1,4 @@
-"""What serrate needs from an array library, and from a library of sparse matrices."""
+"""What serrate needs from an array library, and from one of sparse or ragged containers."""
 
 from __future__ import annotations
 
@@ -38,6 +38,10 @@ class Host(ABC):
     def default_float(self) -> DType: ...
 
     @abstractmethod
+    def integer_sum(self, dtype: DType) -> DType:
+        """What the host's own sum widens a bool or integer type to."""
+
+    @abstractmethod
     def from_numpy(self, array: NDArray[Any]) -> Array:
         """The host's array, over the same memory where it can be."""
 
@@ -56,14 +60,6 @@ class Host(ABC):
     @abstractmethod
     def as_complex(self, array: Array) -> Array:
         """The inverse of `as_real`, for a contiguous array."""
-
-    @abstractmethod
-    def pack_ragged(self, values: Array, levels: Sequence[Array], longest: int) -> Any:
-        """The host's own ragged container. `levels` are offsets, outermost first."""
-
-    def unpack_ragged(self, obj: Any) -> tuple[Array, Array] | Sequence[Array] | None:
-        """A tuple of values and offsets, or a list of rows; `None` for a dense array."""
-        return None
 
     def wants_gradient(self, views: Sequence[View]) -> bool:
         return False
@@ -116,3 +112,32 @@ class SparsePeer(ABC):
     def tracked(self, obj: Any, stored: Stored) -> Array:
         """The values of `stored`, the canonical form of `obj`, with a gradient to `obj`."""
         return stored.values
+
+
+class Lists(NamedTuple):
+    """A peer's ragged container: its values, and each level's offsets, outermost first."""
+
+    values: Array
+    levels: Sequence[Array]
+
+
+class NullFound(Exception):
+    """Item `index` below the offsets `levels` is null. The caller words the error."""
+
+    def __init__(self, levels: Sequence[Array], index: int, is_row: bool) -> None:
+        super().__init__(index)
+        self.levels = levels
+        self.index = index
+        self.is_row = is_row
+
+
+class RaggedPeer(ABC):
+    """A library's ragged containers."""
+
+    @abstractmethod
+    def unpack(self, obj: Any, null_rows_are_empty: bool) -> Lists | list[Array]:
+        """The arrays of `obj`, unchecked; or its rows, if they do not lie end to end."""
+
+    @abstractmethod
+    def pack(self, lists: Lists, longest: int, like: Any = None) -> Any:
+        """A container over these arrays, of the same kind as `like` if that is given."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from serrate.base.dtypes import BFLOAT16, BY_NAME, FLOAT64, SUPPORTED, DType
+from serrate.base.dtypes import BFLOAT16, BY_NAME, FLOAT64, INT64, SUPPORTED, UINT64, DType
 from serrate.base.view import Array, Shape, View, address_of
 from serrate.hosts.host import Host
 
@@ -72,6 +72,9 @@ class NumPy(Host):
     def default_float(self) -> DType:
         return FLOAT64
 
+    def integer_sum(self, dtype: DType) -> DType:
+        return UINT64 if dtype.kind == "uint" else INT64
+
     def from_numpy(self, array: NDArray[Any]) -> Array:
         return array
 
@@ -86,20 +89,6 @@ class NumPy(Host):
 
     def as_complex(self, array: Array) -> Array:
         return array.view(f"c{2 * array.itemsize}")[..., 0]
-
-    def pack_ragged(self, values: Array, levels: Sequence[Array], longest: int) -> Any:
-        arrow = require("pyarrow", "an Arrow list array")
-        if values.dtype.kind not in "biuf":
-            raise TypeError(f"Arrow cannot hold {values.dtype}; convert the values first")
-        packed = arrow.array(values.reshape(-1))
-        for size in reversed(values.shape[1:]):
-            if size == 0:
-                raise ValueError(f"Arrow cannot hold an axis of size 0, as in {values.shape}")
-            packed = arrow.FixedSizeListArray.from_arrays(packed, size)
-        for offsets in reversed(levels):
-            kind = arrow.ListArray if offsets.itemsize == 4 else arrow.LargeListArray
-            packed = kind.from_arrays(arrow.array(offsets), packed)
-        return packed
 
 
 NUMPY = NumPy()

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
-from serrate.base.dtypes import BFLOAT16, BY_NAME, SUPPORTED, DType
+from serrate.base.dtypes import BFLOAT16, BY_NAME, INT64, SUPPORTED, UINT64, DType
 from serrate.base.view import Array, Shape, View
 from serrate.hosts.host import Evaluate, Host
 from serrate.hosts.numpy import numpy_dtype
@@ -147,6 +147,9 @@ class Torch(Host):
     def default_float(self) -> DType:
         return _OURS[torch.get_default_dtype()]
 
+    def integer_sum(self, dtype: DType) -> DType:
+        return UINT64 if dtype is UINT64 else INT64
+
     def from_numpy(self, array: NDArray[Any]) -> Array:
         shareable = array.flags.writeable and array.flags.aligned
         if not shareable or any(step < 0 or step % array.itemsize for step in array.strides):
@@ -169,21 +172,6 @@ class Torch(Host):
 
     def as_complex(self, array: Array) -> Array:
         return torch.view_as_complex(array)
-
-    def pack_ragged(self, values: Array, levels: Sequence[Array], longest: int) -> Any:
-        if len(levels) > 1:
-            raise ValueError(f"a nested tensor has one ragged level, but x has {len(levels)}")
-        # Without `max_seqlen`, torch pads to the number of elements.
-        return torch.nested.nested_tensor_from_jagged(values, levels[0], max_seqlen=longest)
-
-    def unpack_ragged(self, obj: Any) -> tuple[Array, Array] | Sequence[Array] | None:
-        if not obj.is_nested:
-            return None
-        if obj.layout is not torch.jagged:
-            return list(obj.unbind())
-        if isinstance(obj.shape[1], int):
-            raise ValueError(f"a nested tensor must be ragged on axis 1, but is {tuple(obj.shape)}")
-        return (obj.values(), obj.offsets()) if obj.lengths() is None else list(obj.unbind())
 
     def wants_gradient(self, views: Sequence[View]) -> bool:
         if _is_tracing() or _dispatch_modes():

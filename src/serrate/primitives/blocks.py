@@ -75,7 +75,7 @@ class Unslice(Linear):
 
 
 class Take(Linear):
-    """`values[indices]`, where no index occurs twice."""
+    """`values[indices]`, where no index occurs twice. A negative one gives zero."""
 
     __slots__ = ()
     indices = 1
@@ -89,7 +89,7 @@ class Take(Linear):
 
 
 class Put(Linear):
-    """`count` zeros, with `values` at `indices`, where no index occurs twice."""
+    """`count` zeros, with `values` at `indices`, none of them twice. A negative one is skipped."""
 
     __slots__ = ("count",)
     indices = 1

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
+from serrate.base.dtypes import DType
+from serrate.base.elementwise.expr import Expr, element
 from serrate.base.elementwise.program import Program
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
@@ -49,3 +52,19 @@ class Map(Primitive):
             if self.program.inputs[i].kind == "float"
         )
         return (sum(others, first),)
+
+
+@functools.cache
+def formula(function: Callable[..., Expr], *dtypes: DType) -> Map:
+    """`function` of one element from each array of `dtypes`. Pass the same object each time."""
+    return Map(Program(dtypes, function(*(element(i, d) for i, d in enumerate(dtypes)))))
+
+
+@functools.cache
+def conversion(old: DType, new: DType) -> Map:
+    """An unchecked cast."""
+    return Map(Program((old,), element(0, old).to(new)))
+
+
+def converted(run: Run, array: Array, old: DType, new: DType) -> Array:
+    return array if old is new else run(conversion(old, new), array)[0]

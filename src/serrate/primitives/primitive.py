@@ -68,3 +68,17 @@ class Linear(Primitive):
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
         return run(self, *tangents[: len(tangents) - self.indices], *kept)
+
+
+class Discrete(Primitive):
+    """Has integer results, so that no gradient passes."""
+
+    __slots__ = ()
+
+    def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return ()
+
+    def forward(
+        self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
+    ) -> Sequence[Array]:
+        return (None,)

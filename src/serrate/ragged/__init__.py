@@ -1,5 +1,57 @@
 """Operators on rows of different lengths."""
 
+from serrate.ragged.embedding import embedding_bag
+from serrate.ragged.ordering import argsort, sort, topk
+from serrate.ragged.packing import Packed, pack
 from serrate.ragged.padding import mask, pad, unpad
+from serrate.ragged.pooling import (
+    argmax,
+    argmin,
+    first,
+    last,
+    logsumexp,
+    max,
+    mean,
+    min,
+    std,
+    sum,
+    var,
+)
+from serrate.ragged.selecting import filter, group, take, window
+from serrate.ragged.within import broadcast, cumsum, log_softmax, positions, reverse, shift, softmax
 
-__all__ = ["mask", "pad", "unpad"]
+__all__ = [
+    "Packed",
+    "argmax",
+    "argmin",
+    "argsort",
+    "broadcast",
+    "cumsum",
+    "embedding_bag",
+    "filter",
+    "first",
+    "group",
+    "last",
+    "log_softmax",
+    "logsumexp",
+    "mask",
+    "max",
+    "mean",
+    "min",
+    "pack",
+    "pad",
+    "positions",
+    "reverse",
+    "shift",
+    "softmax",
+    "sort",
+    "std",
+    "sum",
+    "take",
+    "topk",
+    "unpad",
+    "var",
+    "window",
+]
+
+Packed.__module__ = __name__  # for pickles, as in the package above

@@ -11,8 +11,9 @@ from serrate.base import checks, dtypes
 from serrate.base.errors import named
 from serrate.base.memory import require_room
 from serrate.base.view import Array, View
+from serrate.containers.foreign import to_ragged
 from serrate.containers.offsets import first_true, offsets_from_lengths
-from serrate.containers.ragged import Ragged, check_size, to_ragged
+from serrate.containers.ragged import Ragged, check_size
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run
 from serrate.primitives.padding import Pad, Unpad
@@ -118,11 +119,8 @@ def mask(
     array([[ True,  True],
            [ True, False]])
     """
-    levels = to_ragged(x, "x")._levels()
-    host = levels[0]._host
-    ones = host.from_numpy(np.ones(len(levels[-1]._values), bool))
-    for level in reversed(levels):
-        ones = level._holding(host, ones, level._offsets)
+    x = to_ragged(x, "x")
+    ones = x._around(x._host.from_numpy(np.ones(len(x._elements()), bool)))
     return _padded(ones, length, 0, side, overlong, multiple_of, None)
 
 

@@ -5,15 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from serrate.backends.cpu import blocks, elementwise, padding, segments
+from serrate.backends.cpu import (
+    blocks,
+    elementwise,
+    ordering,
+    padding,
+    ranges,
+    reductions,
+    segments,
+)
 from serrate.backends.cpu.checks import compressed_verdict, coordinates_verdict, longest_row
+from serrate.backends.cpu.ordering import best_fit
 from serrate.base.view import View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
+from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import Map
+from serrate.primitives.ordering import Bucket, SortRows
 from serrate.primitives.padding import Pad, Unpad
-from serrate.primitives.segments import SegmentBroadcast, SegmentSum
+from serrate.primitives.ranges import CopyRanges
+from serrate.primitives.reductions import Broadcast, Dots, ExactSum, Extreme, PositionOfExtreme, Sum
+from serrate.primitives.rowwise import RunningSum, Softmax
 
-__all__ = ["RUN", "compressed_verdict", "coordinates_verdict", "longest_row"]
+__all__ = ["RUN", "best_fit", "compressed_verdict", "coordinates_verdict", "longest_row"]
 
 # `RUN[type(primitive)](primitive, inputs, outputs)` fills the outputs. Those of `Pad`, `Split`,
 # `Concat` and `Slice`, which may be a caller's `out=`, can be strided.
@@ -26,7 +39,17 @@ RUN: dict[type, Callable[[Any, Sequence[View], Sequence[View]], None]] = {
     Unslice: blocks.unslice,
     Take: blocks.take,
     Put: blocks.put,
-    SegmentSum: segments.segment_sum,
-    SegmentBroadcast: segments.segment_broadcast,
+    ExactSum: segments.exact_sum,
+    Broadcast: segments.broadcast,
+    Sum: reductions.sum_,
+    Dots: reductions.dots,
+    Extreme: reductions.extreme,
+    PositionOfExtreme: reductions.position_of_extreme,
+    RunningSum: reductions.running_sum,
+    Softmax: reductions.softmax,
+    CopyRanges: ranges.copy_ranges,
+    CountRanges: ranges.count_ranges,
+    SortRows: ordering.sort_rows,
+    Bucket: ordering.bucket,
     Map: elementwise.map_,
 }

@@ -68,11 +68,11 @@ def slice_(primitive: Slice, inputs: Sequence[View], outputs: Sequence[View]) ->
 
 
 def unslice(primitive: Unslice, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-    _clear(outputs[0])
+    clear(outputs[0])
     copy(_sliced(outputs[0], primitive.ranges), inputs[0])
 
 
-def _clear(view: View) -> None:
+def clear(view: View) -> None:
     nbytes = view.nbytes
     launch(kernel("blocks.clear"), words(nbytes, view.address), nbytes, nbytes)
 
@@ -82,7 +82,7 @@ def take(primitive: Take, inputs: Sequence[View], outputs: Sequence[View]) -> No
 
 
 def put(primitive: Put, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-    _clear(outputs[0])
+    clear(outputs[0])
     _permute(contiguous(inputs[0]), outputs[0], inputs[1], put=True)
 
 
@@ -90,7 +90,7 @@ def _permute(listed: View, indexed: View, indices: View, put: bool) -> None:
     indices = index_vector(indices)
     size, limit, cell = listed.shape[0], indexed.shape[0], cell_bytes(listed)
     require_length(indices, size)
-    if size and cell and limit:
+    if size and cell:
         job = kernel("blocks.permute", indices.dtype, put, small_cell(cell))
         block = words(size, listed.address, indexed.address, indices.address, limit, cell)
         launch(job, block, size, size * (cell + JUMP_COST))

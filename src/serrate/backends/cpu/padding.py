@@ -41,7 +41,7 @@ def pad(primitive: Pad, inputs: Sequence[View], outputs: Sequence[View]) -> None
     values, offsets = inputs
     (out,) = outputs
     if out.strides is not None:
-        packed = temporary(out)
+        packed = temporary(out.shape, out.dtype)
         pad(primitive, inputs, (packed,))
         copy(out, packed)
         return

@@ -15,7 +15,7 @@ def _vector_loop(body: Body, parameters: str) -> str:
     """`@vectors`, which computes `count` elements, rounded up to whole vectors."""
     stack, lines = "\n  ".join(body.stack), "\n  ".join(body.lines)
     return f"""
-define i64 @vectors(i64 %count, ptr noalias %out{parameters}) noinline {{
+define i64 @vectors(i64 %count, ptr %out{parameters}) noinline {{
 entry:
   %status = alloca i64
   {stack}
@@ -40,7 +40,8 @@ def _driver(sizes: list[int], out_size: int, scalars: int, lanes: int) -> str:
 
     Whole vectors of contiguous inputs are computed in place. The rest is staged, with the last
     element repeated up to a whole vector so that spare lanes cannot fail a check. NumPy aligns
-    to only 16 bytes, so the second vector may overlap the first, to start on a cache line.
+    to only 16 bytes, so what lies before the first cache line is staged too. The output may be
+    an input.
     """
 
     def each(template: str, separator: str = "\n  ") -> str:
@@ -72,21 +73,21 @@ loop:
   {each("%offset{k} = mul i64 %at, %step{k}")}
   {each("%address{k} = add i64 %in{k}, %offset{k}")}
   {each("%from{k} = inttoptr i64 %address{k} to ptr")}
-  %whole = and i64 %left, -{lanes}
+  %negated = sub i64 0, %out.address
+  %gap.bytes = and i64 %negated, {LINE - 1}
+  %gap = udiv i64 %gap.bytes, {out_size}
+  %aligned = icmp eq i64 %gap, 0
+  %vectors = and i64 %left, -{lanes}
+  %whole = select i1 %aligned, i64 %vectors, i64 0
+  %most = select i1 %aligned, i64 {STAGED}, i64 %gap
   %some = icmp sgt i64 %whole, 0
   %direct = and i1 %some, %dense{len(sizes)}
   br i1 %direct, label %in.place, label %staging
 in.place:
-  %negated = sub i64 0, %out.address
-  %gap.bytes = and i64 %negated, {min(LINE, lanes * out_size) - 1}
-  %gap = udiv i64 %gap.bytes, {out_size}
-  %aligned = icmp eq i64 %gap, 0
-  %computed = select i1 %aligned, i64 %whole, i64 {lanes}
-  %kept = select i1 %aligned, i64 %whole, i64 %gap
-  %direct.status = call i64 @vectors(i64 %computed, ptr %to, {each("ptr %from{k}", ", ")}{passed})
+  %direct.status = call i64 @vectors(i64 %whole, ptr %to, {each("ptr %from{k}", ", ")}{passed})
   br label %latch
 staging:
-  %count = call i64 @llvm.smin.i64(i64 %left, i64 {STAGED})
+  %count = call i64 @llvm.smin.i64(i64 %left, i64 %most)
   %last = sub i64 %count, 1
   %last.lane = or i64 %last, {lanes - 1}
   br label %gather
@@ -107,7 +108,7 @@ staged:
   call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %stage, i64 %bytes, i1 false)
   br label %latch
 latch:
-  %done = phi i64 [%kept, %in.place], [%count, %staged]
+  %done = phi i64 [%whole, %in.place], [%count, %staged]
   %failed = phi i64 [%direct.status, %in.place], [%staged.status, %staged]
   %worst = or i64 %status, %failed
   %next = add i64 %at, %done

@@ -1,4 +1,4 @@
-"""Launches `SegmentSum` and `SegmentBroadcast`."""
+"""Launches `ExactSum` and `Broadcast`."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from serrate.backends.cpu.strided import (
 from serrate.base.dtypes import real_part
 from serrate.base.errors import UnfitValue
 from serrate.base.view import View
-from serrate.primitives.segments import SegmentBroadcast, SegmentSum
+from serrate.primitives.reductions import Broadcast, ExactSum
 
 
-def segment_sum(primitive: SegmentSum, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+def exact_sum(primitive: ExactSum, inputs: Sequence[View], outputs: Sequence[View]) -> None:
     values, offsets = contiguous(inputs[0]), index_vector(inputs[1], 1)
     dtype = real_part(values.dtype)
     assert not dtype.is_half
@@ -34,9 +34,7 @@ def segment_sum(primitive: SegmentSum, inputs: Sequence[View], outputs: Sequence
         raise UnfitValue(rows - status)
 
 
-def segment_broadcast(
-    primitive: SegmentBroadcast, inputs: Sequence[View], outputs: Sequence[View]
-) -> None:
+def broadcast(primitive: Broadcast, inputs: Sequence[View], outputs: Sequence[View]) -> None:
     per_row, offsets = contiguous(inputs[0]), index_vector(inputs[1], 1)
     size, rows, cell = primitive.total, per_row.shape[0], cell_bytes(per_row)
     require_length(offsets, rows + 1)

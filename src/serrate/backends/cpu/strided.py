@@ -10,9 +10,9 @@ import numpy as np
 
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
-from serrate.base.dtypes import INT32, INT64
+from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
-from serrate.base.view import View, address_of
+from serrate.base.view import Shape, View, address_of
 
 # What one step of a scalar loop costs, in bytes of a plain copy.
 STEP_COST = 16
@@ -57,18 +57,18 @@ def copy(target: View, source: View) -> None:
     launch(kernel("blocks.copy"), block, size, nbytes + runs * STEP_COST)
 
 
-def temporary(like: View) -> View:
-    """Uninitialised contiguous memory of the same shape and dtype."""
-    require_room([(like.shape, like.dtype)])
-    memory = np.empty(like.nbytes, np.uint8)
-    return View(address_of(memory), like.shape, None, like.dtype, memory)
+def temporary(shape: Shape, dtype: DType) -> View:
+    """Uninitialised contiguous memory."""
+    require_room([(shape, dtype)])
+    memory = np.empty(math.prod(shape) * dtype.size, np.uint8)
+    return View(address_of(memory), shape, None, dtype, memory)
 
 
 def contiguous(view: View) -> View:
     """`view`, or a copy where a kernel cannot follow its strides."""
     if view.strides is None:
         return view
-    packed = temporary(view)
+    packed = temporary(view.shape, view.dtype)
     copy(packed, view)
     return packed
 

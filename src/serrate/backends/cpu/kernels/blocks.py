@@ -84,12 +84,15 @@ def permute(
     begin: int, end: int, index_type: DType, put: int, small_cell: int,
     listed: int, indexed: int, indices: int, limit: int, cell: int,
 ) -> int:  # fmt: skip
-    """`listed[i] = indexed[indices[i]]`, or with `put` the reverse. `limit` is at least 1."""
+    """`listed[i] = indexed[indices[i]]`, or with `put` the reverse. A bad index is a zero cell."""
     cell = small_cell if small_cell else cell
     for i in range(begin, end):
-        there = indexed + clamp(load(index_type, indices, i), 0, limit - 1) * cell
-        if put:
-            memcpy(there, listed + i * cell, cell)
+        index = load(index_type, indices, i)
+        if index < 0 or index >= limit:
+            if not put:
+                zero_bytes(listed + i * cell, cell)
+        elif put:
+            memcpy(indexed + index * cell, listed + i * cell, cell)
         else:
-            memcpy(listed + i * cell, there, cell)
+            memcpy(listed + i * cell, indexed + index * cell, cell)
     return 0

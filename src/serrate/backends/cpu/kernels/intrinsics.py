@@ -14,21 +14,22 @@ _BYTE, _FLAG = ir.IntType(8), ir.IntType(32)
 _POINTER, _NOT_VOLATILE = _BYTE.as_pointer(), ir.IntType(1)(0)
 
 
-def _stored_type(dtype: DType) -> Any:
-    if dtype.kind == "float":
-        assert not dtype.is_half
+def stored_type(dtype: DType) -> Any:
+    """The half types are stored as their bits."""
+    if dtype.kind == "float" and not dtype.is_half:
         return ir.FloatType() if dtype is FLOAT32 else DOUBLE
     return ir.IntType(8 * dtype.size)
 
 
-def _at(builder: Any, address: Any, kind: Any = _BYTE, index: Any = 0) -> Any:
+def address_as(builder: Any, address: Any, kind: Any = _BYTE, index: Any = 0) -> Any:
     return builder.gep(builder.inttoptr(address, kind.as_pointer()), [typed(builder, index)])
 
 
 @Intrinsic
 def load(builder: Any, dtype: DType, base: Any, index: Any) -> Any:
     """An element as a word or a float64. NumPy's arrays need not be aligned."""
-    value = builder.load(_at(builder, base, _stored_type(dtype), index), align=1)
+    assert not dtype.is_half
+    value = builder.load(address_as(builder, base, stored_type(dtype), index), align=1)
     if dtype.kind == "float":
         return builder.fpext(value, DOUBLE)
     return (builder.sext if dtype.kind == "int" else builder.zext)(value, WORD)
@@ -38,22 +39,26 @@ def load(builder: Any, dtype: DType, base: Any, index: Any) -> Any:
 def store(builder: Any, dtype: DType, base: Any, index: Any, value: Any) -> None:
     """The inverse of `load`."""
     wide, narrow = (DOUBLE, builder.fptrunc) if dtype.kind == "float" else (WORD, builder.trunc)
-    kind = _stored_type(dtype)
-    builder.store(narrow(typed(builder, value, wide), kind), _at(builder, base, kind, index), 1)
+    kind = stored_type(dtype)
+    builder.store(
+        narrow(typed(builder, value, wide), kind), address_as(builder, base, kind, index), 1
+    )
 
 
 @Intrinsic
 def memcpy(builder: Any, target: Any, source: Any, nbytes: Any) -> None:
     """With a constant `nbytes`, this becomes a vector load and store."""
     function = builder.module.declare_intrinsic("llvm.memcpy", [_POINTER, _POINTER, WORD])
-    pointers = _at(builder, target), _at(builder, source)
+    pointers = address_as(builder, target), address_as(builder, source)
     builder.call(function, [*pointers, typed(builder, nbytes), _NOT_VOLATILE])
 
 
 @Intrinsic
 def zero_bytes(builder: Any, target: Any, nbytes: Any) -> None:
     function = builder.module.declare_intrinsic("llvm.memset", [_POINTER, WORD])
-    builder.call(function, [_at(builder, target), _BYTE(0), typed(builder, nbytes), _NOT_VOLATILE])
+    builder.call(
+        function, [address_as(builder, target), _BYTE(0), typed(builder, nbytes), _NOT_VOLATILE]
+    )
 
 
 def _prefetcher(for_writing: int) -> Intrinsic:
@@ -62,12 +67,19 @@ def _prefetcher(for_writing: int) -> Intrinsic:
     def emit(builder: Any, address: Any) -> None:
         signature = ir.FunctionType(ir.VoidType(), [_POINTER, _FLAG, _FLAG, _FLAG])
         function = builder.module.declare_intrinsic("llvm.prefetch", [_POINTER], signature)
-        builder.call(function, [_at(builder, address), _FLAG(for_writing), _FLAG(3), _FLAG(1)])
+        builder.call(
+            function, [address_as(builder, address), _FLAG(for_writing), _FLAG(3), _FLAG(1)]
+        )
 
     return Intrinsic(emit)
 
 
 will_read, will_write = _prefetcher(0), _prefetcher(1)
+
+
+@Intrinsic
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(0))
 
 
 @Intrinsic
@@ -79,14 +91,14 @@ def scratch(builder: Any, nbytes: int) -> Any:
 @Intrinsic
 def read(builder: Any, address: Any) -> Any:
     """An atomic load. All atomics here are sequentially consistent."""
-    return builder.load_atomic(_at(builder, address, WORD), "seq_cst", 8)
+    return builder.load_atomic(address_as(builder, address, WORD), "seq_cst", 8)
 
 
 def _atomic(operation: str) -> Intrinsic:
     """`f(address, value)`, which returns the word that was there."""
 
     def emit(builder: Any, address: Any, value: Any) -> Any:
-        word = _at(builder, address, WORD)
+        word = address_as(builder, address, WORD)
         return builder.atomic_rmw(operation, word, typed(builder, value), "seq_cst")
 
     return Intrinsic(emit)
@@ -97,7 +109,7 @@ exchange, add_to, raise_to = _atomic("xchg"), _atomic("add"), _atomic("max")
 
 @Intrinsic
 def replace_if(builder: Any, address: Any, expected: Any, value: Any) -> Any:
-    outcome = builder.cmpxchg(_at(builder, address, WORD), expected, value, "seq_cst")
+    outcome = builder.cmpxchg(address_as(builder, address, WORD), expected, value, "seq_cst")
     return builder.zext(builder.extract_value(outcome, 1), WORD)
 
 

@@ -23,6 +23,30 @@ def row_of(offsets: int, index_type: DType, rows: int, element: int) -> int:
     return low
 
 
+def _rows_before(offsets: int, index_type: DType, rows: int, unit: int) -> int:
+    low, high = 0, rows
+    while low < high:
+        middle = (low + high) >> 1
+        if load(index_type, offsets, middle) + middle >= unit:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def rows_in(begin: int, end: int, offsets: int, index_type: DType, rows: int) -> tuple[int, int]:
+    """The rows that start in `begin:end`, in a job with a unit for each row and each element."""
+    return _rows_before(offsets, index_type, rows, begin), _rows_before(
+        offsets, index_type, rows, end
+    )
+
+
+def span(offsets: int, index_type: DType, row: int, total: int) -> tuple[int, int]:
+    """Where a row starts and stops, within `0:total`."""
+    start = clamp(load(index_type, offsets, row), 0, total)
+    return start, clamp(load(index_type, offsets, row + 1), start, total)
+
+
 def _copy_ends(target: int, source: int, nbytes: int, size: int) -> None:
     memcpy(target, source, size)
     memcpy(target + nbytes - size, source + nbytes - size, size)
@@ -43,7 +67,12 @@ def _copy_short(target: int, source: int, nbytes: int) -> None:
 
 
 def copy_bytes(target: int, source: int, nbytes: int) -> None:
-    will_read(source + PREFETCH_BYTES)
+    copy_then(target, source, nbytes, source + PREFETCH_BYTES)
+
+
+def copy_then(target: int, source: int, nbytes: int, upcoming: int) -> None:
+    """Copy, and meanwhile fetch as many bytes at `upcoming`."""
+    will_read(upcoming)
     will_write(target + PREFETCH_BYTES)
     if nbytes < LINE:
         _copy_short(target, source, nbytes)
@@ -52,7 +81,7 @@ def copy_bytes(target: int, source: int, nbytes: int) -> None:
     while done < last:
         memcpy(target + done, source + done, LINE)
         done += LINE
-        will_read(source + done + PREFETCH_BYTES)
+        will_read(upcoming + done)
         will_write(target + done + PREFETCH_BYTES)
     memcpy(target + last, source + last, LINE)
 

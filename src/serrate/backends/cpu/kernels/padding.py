@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import load, zero_bytes
-from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, copy_spaced, fill_bytes, row_of
+from serrate.backends.cpu.kernels.intrinsics import zero_bytes
+from serrate.backends.cpu.kernels.memory import (
+    clamp,
+    copy_bytes,
+    copy_spaced,
+    fill_bytes,
+    row_of,
+    span,
+)
 from serrate.base.dtypes import DType
 
 
@@ -29,8 +36,7 @@ def pad(
     row = begin // length
     row_begin = row * length
     while row_begin < end:
-        start = clamp(load(offset_type, offsets, row), 0, total)
-        stop = clamp(load(offset_type, offsets, row + 1), start, total)
+        start, stop = span(offsets, offset_type, row, total)
         kept = clamp(stop - start, 0, length)
         first = stop - kept if keep_last else start
         kept_begin = row_begin + length - kept if fill_first else row_begin
@@ -54,8 +60,7 @@ def unpad(
     """Write the values `begin:end`. One that `pad` would have cut or skipped becomes zero."""
     done = begin
     for row in range(row_of(offsets, offset_type, rows, begin), rows):
-        start = clamp(load(offset_type, offsets, row), 0, total)
-        stop = clamp(load(offset_type, offsets, row + 1), start, total)
+        start, stop = span(offsets, offset_type, row, total)
         if start >= end:
             break
         kept = clamp(stop - start, 0, length)

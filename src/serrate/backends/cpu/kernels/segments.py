@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from serrate.backends.cpu.kernels.intrinsics import load, memcpy, store, zero_bytes
-from serrate.backends.cpu.kernels.memory import clamp, row_of
+from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, row_of, span
 from serrate.base.dtypes import DType
 
 
@@ -17,7 +17,10 @@ def broadcast(
     while row < rows and begin < end:
         stop = clamp(load(offset_type, offsets, row + 1), begin, end)
         for element in range(begin, stop):
-            memcpy(out + element * cell, per_row + row * cell, cell)
+            if small_cell:
+                memcpy(out + element * cell, per_row + row * cell, cell)
+            else:
+                copy_bytes(out + element * cell, per_row + row * cell, cell)
         begin = stop
         row += 1
     zero_bytes(out + begin * cell, (end - begin) * cell)
@@ -30,8 +33,7 @@ def sum_floats(
 ) -> int:  # fmt: skip
     """Add up the rows `begin:end` in float64, carrying each addition's rounding error."""
     for row in range(begin, end):
-        start = clamp(load(offset_type, offsets, row), 0, total)
-        stop = clamp(load(offset_type, offsets, row + 1), start, total)
+        start, stop = span(offsets, offset_type, row, total)
         for lane in range(width):
             running = -0.0 if stop > start else 0.0  # only -0.0 leaves every first term as it is
             lost = 0.0
@@ -55,8 +57,7 @@ def sum_integers(
     half, signed = 4 * dtype.size, dtype.kind == "int"
     mask = (1 << half) - 1
     for row in range(begin, end):
-        start = clamp(load(offset_type, offsets, row), 0, total)
-        stop = clamp(load(offset_type, offsets, row + 1), start, total)
+        start, stop = span(offsets, offset_type, row, total)
         for lane in range(width):
             high = low = 0  # the two halves of each term are added apart, so neither overflows
             for element in range(start, stop):

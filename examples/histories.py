@@ -1,0 +1,130 @@
+"""Predicts each basket's last item from the rest, with serrate and with padding and masks.
+
+Usage: python examples/histories.py [FILE], where each line is a basket of item numbers. With no
+file, the baskets are the words on each line of Python's help topics. It needs torch.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import torch
+from torch import Tensor
+
+import serrate as sr
+
+WIDTH, BATCH, NEGATIVES = 64, 2048, 128
+
+Pool = Callable[[Tensor, Tensor, sr.Ragged], Tensor]
+
+
+def ragged_pool(table: Tensor, query: Tensor, history: sr.Ragged) -> Tensor:
+    """The mean of each history's vectors, plus attention over them with the mean as the query."""
+    mean = sr.ragged.embedding_bag(table, history, "mean")
+    items = history.with_values(torch.nn.functional.embedding(history.values, table))
+    products = items * sr.ragged.broadcast(mean @ query, history)
+    weights = sr.ragged.softmax(history.with_values(products.values.sum(-1)))
+    return mean + sr.ragged.sum(items, weights=weights)
+
+
+def padded_pool(table: Tensor, query: Tensor, history: sr.Ragged) -> Tensor:
+    """The same in plain PyTorch."""
+    lengths = history.offsets.diff()
+    mask = torch.arange(int(lengths.max())) < lengths[:, None]
+    ids = torch.zeros(mask.shape, dtype=torch.int64).masked_scatter_(mask, history.values)
+    items = torch.nn.functional.embedding(ids, table)
+    mean = (mask[:, None].to(items.dtype) @ items)[:, 0] / lengths[:, None]
+    scores = (items @ (mean @ query)[:, :, None])[:, :, 0].masked_fill(~mask, -torch.inf)
+    return mean + (scores.softmax(1)[:, None] @ items)[:, 0]
+
+
+class Model(torch.nn.Module):
+    def __init__(self, items: int, pool: Pool) -> None:
+        super().__init__()
+        torch.manual_seed(0)
+        self.pool = pool
+        self.table = torch.nn.Parameter(torch.randn(items, WIDTH) * 0.1)
+        self.query = torch.nn.Parameter(torch.randn(WIDTH, WIDTH))
+
+    def forward(self, history: sr.Ragged, target: Tensor) -> Tensor:
+        """Cross-entropy of the held-out item against those of the batch's first baskets."""
+        user = self.pool(self.table, self.query, history)
+        targets = torch.nn.functional.embedding(target, self.table)
+        scores = torch.cat([(user * targets).sum(1, keepdim=True), user @ targets[:NEGATIVES].T], 1)
+        return -scores.log_softmax(1)[:, 0].mean()
+
+
+def peak_megabytes(step: Callable[[], object]) -> float:
+    """The most tensor memory that `step` holds at once, from torch's record of its allocations."""
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        step()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    changes = torch.tensor([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())])
+    return int(changes.cumsum(0).max()) / 1e6
+
+
+def train(name: str, model: Model, batches: list[tuple[sr.Ragged, Tensor]], epochs: int) -> Tensor:
+    longest = max(batches, key=lambda batch: batch[0].max_length)
+    peak = peak_megabytes(lambda: model(*longest).backward())
+    optimizer, losses = torch.optim.Adam(model.parameters(), 0.01, fused=True), []
+    began = time.perf_counter()
+    for batch in batches * epochs:
+        optimizer.zero_grad()
+        loss = model(*batch)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    step = (time.perf_counter() - began) / len(losses) * 1e3
+    by_epoch = torch.tensor(losses).reshape(epochs, -1).mean(1)
+    print(
+        f"{name}: loss {by_epoch[0]:.4f} to {by_epoch[-1]:.4f}, {step:.1f} ms a step, peak {peak:.1f} MB"
+    )
+    return by_epoch
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path)
+    parser.add_argument("--epochs", type=int, default=3)
+    options = parser.parse_args()
+    path = options.file
+    try:
+        text = path.read_text("utf-8", errors="replace") if path else "\n".join(topics.values())
+    except OSError as error:
+        parser.error(f"cannot read {path}: {error.strerror}")
+    ids: dict[str, int] = {}
+    rows = [
+        [ids.setdefault(w, len(ids)) for w in re.findall(r"\w+", line)]
+        for line in text.splitlines()
+    ]
+    baskets = sr.Ragged.from_rows(rows, "int64").to("torch")
+    baskets = baskets[baskets.lengths > 1]
+    if not len(baskets) or options.epochs < 1:
+        parser.error("it takes an epoch, and a line with two items")
+    histories, targets = baskets[:, :-1], sr.ragged.last(baskets)
+    batches = [
+        (histories[i : i + BATCH], targets[i : i + BATCH]) for i in range(0, len(baskets), BATCH)
+    ]
+    print(
+        f"{len(baskets)} baskets of {len(ids)} items; the longest history has {histories.max_length}"
+    )
+
+    models = {"ragged": Model(len(ids), ragged_pool), "padded": Model(len(ids), padded_pool)}
+    losses = [model(*batches[0]) for model in models.values()]
+    gradients = [
+        torch.autograd.grad(y, list(m.parameters())) for y, m in zip(losses, models.values())
+    ]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-7)
+    print("Loss and gradients match the padded version's")
+    curves = [train(name, model, batches, options.epochs) for name, model in models.items()]
+    torch.testing.assert_close(*curves, rtol=1e-3, atol=0)
+
+
+if __name__ == "__main__":
+    main()

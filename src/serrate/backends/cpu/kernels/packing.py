@@ -1,0 +1,112 @@
+"""Best-fit packing.
+
+Bins are grouped by the room that they have left. A bit set finds the tightest group that fits,
+and each group is a pairing heap of bin numbers, so that ties go to the earliest bin. Bins count
+from 1 here, so that zeroed memory is an empty heap.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from serrate.backends.cpu.kernels.intrinsics import load, store, trailing_zeros
+from serrate.backends.cpu.ordering import BIN_WORDS, GROUP_WORDS
+from serrate.base.dtypes import INT64
+
+CHILD, SIBLING, ROOM = range(BIN_WORDS)
+ROOT, NEWEST = range(GROUP_WORDS)
+
+
+def _get(bins: int, b: int, field: int) -> int:
+    word: int = load(INT64, bins, b * BIN_WORDS + field)
+    return word
+
+
+def _set(bins: int, b: int, field: int, word: int) -> None:
+    store(INT64, bins, b * BIN_WORDS + field, word)
+
+
+def _meld(bins: int, a: int, b: int) -> int:
+    if not a or not b:
+        return a | b
+    parent, child = min(a, b), max(a, b)
+    _set(bins, child, SIBLING, _get(bins, parent, CHILD))
+    _set(bins, parent, CHILD, child)
+    return parent
+
+
+def _without_root(bins: int, root: int) -> int:
+    child, paired = _get(bins, root, CHILD), 0
+    while child:
+        second = _get(bins, child, SIBLING)
+        rest = _get(bins, second, SIBLING) if second else 0
+        pair = _meld(bins, child, second)
+        _set(bins, pair, SIBLING, paired)
+        child, paired = rest, pair
+    heap = 0
+    while paired:
+        rest = _get(bins, paired, SIBLING)
+        heap, paired = _meld(bins, heap, paired), rest
+    return heap
+
+
+def _insert(bins: int, groups: int, b: int, room: int) -> None:
+    _set(bins, b, CHILD, 0)
+    _set(bins, b, ROOM, room)
+    newest = load(INT64, groups, room * GROUP_WORDS + NEWEST)
+    if newest and newest < b and _get(bins, newest, ROOM) == room:
+        _meld(bins, newest, b)  # bins mostly arrive in order, and a chain pops in constant time
+    else:
+        root = load(INT64, groups, room * GROUP_WORDS + ROOT)
+        store(INT64, groups, room * GROUP_WORDS + ROOT, _meld(bins, root, b))
+    store(INT64, groups, room * GROUP_WORDS + NEWEST, b)
+
+
+def _mark(fine: int, coarse: int, room: int, occupied: int) -> None:
+    """A bit in `fine` is a group with bins. A bit in `coarse` is a word of `fine` that is not 0."""
+    word = load(INT64, fine, room >> 6) & (-1 ^ 1 << (room & 63)) | occupied << (room & 63)
+    store(INT64, fine, room >> 6, word)
+    above, bit = load(INT64, coarse, room >> 12), room >> 6 & 63
+    store(INT64, coarse, room >> 12, above & (-1 ^ 1 << bit) | (word != 0) << bit)
+
+
+def _tightest(fine: int, coarse: int, length: int) -> Any:
+    """The least room from `length` up that some bin has. The capacity is always marked."""
+    here = load(INT64, fine, length >> 6) >> (length & 63)
+    if here:
+        return length + trailing_zeros(here)
+    word = (length >> 6) + 1
+    while not load(INT64, coarse, word >> 6) >> (word & 63):
+        word = (word | 63) + 1
+    word += trailing_zeros(load(INT64, coarse, word >> 6) >> (word & 63))
+    return (word << 6) + trailing_zeros(load(INT64, fine, word))
+
+
+def best_fit(
+    begin: int, end: int, lengths: int, count: int, capacity: int, out: int,
+    bins: int, groups: int, fine: int, coarse: int,
+) -> int:  # fmt: skip
+    """Give a bin to each of the lengths, which fall from `capacity` to 1. Returns how many.
+
+    It is one unit of work. The last four arrays are zeroed.
+    """
+    _mark(fine, coarse, capacity, 1)
+    opened = i = 0
+    while i < count:
+        length = load(INT64, lengths, i)
+        room = _tightest(fine, coarse, length)
+        if room == capacity:
+            opened += 1
+            b = opened
+        else:
+            b = load(INT64, groups, room * GROUP_WORDS + ROOT)
+            heap = _without_root(bins, b)
+            store(INT64, groups, room * GROUP_WORDS + ROOT, heap)
+            _mark(fine, coarse, room, heap != 0)
+        # The tightest bin only gets tighter, so it takes equal lengths until it cannot.
+        while i < count and load(INT64, lengths, i) == length and length <= room:
+            store(INT64, out, i, b - 1)
+            room, i = room - length, i + 1
+        _insert(bins, groups, b, room)
+        _mark(fine, coarse, room, 1)
+    return opened

@@ -1,0 +1,56 @@
+"""Lists, and Arrow's, Awkward's and torch's ragged containers, taken apart and put together again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.containers.ragged import Ragged, from_rows, nested
+from serrate.containers.rows import item_name, null_error
+from serrate.dispatch.lookup import host_of, ragged_peer_of
+from serrate.hosts.host import Lists, NullFound
+
+
+def to_ragged(obj: Any, argument: str, null_rows_are_empty: bool = False) -> Ragged:
+    if isinstance(obj, Ragged):
+        return obj
+    if isinstance(obj, list | tuple) or (isinstance(obj, np.ndarray) and obj.dtype == object):
+        return from_rows(obj, None, argument, null_rows_are_empty)
+    peer = ragged_peer_of(obj)
+    if peer is None:
+        rule = "a Ragged, a list of rows, a nested tensor, or an Arrow or Awkward array"
+        remedy = "; for a padded array, call sr.ragged.unpad first" if host_of(obj) else ""
+        raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}{remedy}")
+    try:
+        parts = peer.unpack(obj, null_rows_are_empty)
+    except NullFound as null:
+        raise null_error(item_name(argument, null.levels, null.index), null.is_row) from None
+    return nested(*parts) if isinstance(parts, Lists) else from_rows(parts, None, argument)
+
+
+def is_ragged(obj: Any) -> bool:
+    """Whether `obj` is a container of rows, as opposed to a list or a dense array."""
+    return isinstance(obj, Ragged) or ragged_peer_of(obj) is not None
+
+
+def in_kind_of(given: Any, result: Any) -> Any:
+    """A ragged result in the peer's container that the caller gave; any other result as it is."""
+    if not isinstance(result, Ragged) or isinstance(given, Ragged):
+        return result
+    peer = ragged_peer_of(given)
+    return result._packed(peer, given) if peer else result
+
+
+@named("asragged")
+def asragged(obj: Any, *, nulls: str = "error") -> Ragged:
+    """A `Ragged` from a list of rows, or over the memory of an Arrow, Awkward or nested array.
+
+    A null element is an error. So is a null row, unless `nulls` is `"empty"`.
+
+    >>> asragged([[1.0, 2.0], None, [3.0]], nulls="empty").offsets
+    array([0, 2, 2, 3])
+    """
+    return to_ragged(obj, "obj", checks.choice(nulls, "nulls", ("error", "empty")) == "empty")

@@ -1,0 +1,165 @@
+"""`Ragged.__getitem__`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.dtypes import BOOL
+from serrate.base.view import Array
+from serrate.containers.container import Container
+from serrate.containers.offsets import first_true, running_sums
+from serrate.containers.spans import (
+    Integers,
+    count_spans,
+    numbers_of,
+    spans_as_rows,
+    take_elements,
+    take_rows,
+)
+from serrate.dispatch import arguments
+from serrate.dispatch.lookup import host_of
+from serrate.dispatch.running import run_on
+from serrate.primitives.blocks import Slice
+
+if TYPE_CHECKING:
+    from serrate.containers.ragged import Ragged
+
+_ALL = slice(None)
+_FAR = 2**62  # beyond any row, and safe to add a length to
+
+
+def _is_array(index: Any) -> bool:
+    return isinstance(index, list | range) or (host_of(index) is not None and index.ndim > 0)
+
+
+def _bounds(window: slice) -> tuple[int | None, int | None, int]:
+    start, stop, step = (
+        None if n is None else max(-_FAR, min(checks.integer(n, "a slice bound"), _FAR))
+        for n in (window.start, window.stop, window.step)
+    )
+    if step == 0:
+        raise ValueError("a slice's step must not be 0")
+    return start, stop, step or 1
+
+
+def select_rows(x: Ragged, ids: Any, argument: str) -> Ragged:
+    """By a boolean mask, or by ids that may repeat and may count from the end."""
+    rows = len(x)
+    if arguments.array(ids, argument)[1].dtype is BOOL:
+        flags = arguments.flags(x._host, ids, argument)
+        if flags.shape != (rows,):
+            raise IndexError(
+                f"a mask must have {rows} items, one for each row, but is {flags.shape}"
+            )
+        return take_rows(x, np.flatnonzero(flags), overlapping=False)
+    found = arguments.integer_array(x._host, ids, argument).as_numpy()
+    low, high = (int(found.min()), int(found.max())) if len(found) else (0, -1)
+    if low < -rows or high >= rows:
+        i = first_true((found < -rows) | (found >= rows))
+        raise IndexError(f"{argument}[{i}] = {found[i]} is out of range for {rows} rows")
+    found = found.astype(np.int64, copy=False)
+    return take_rows(x, np.where(found < 0, found + rows, found) if low < 0 else found, True)
+
+
+def _row_range(x: Ragged, window: slice) -> Ragged:
+    rows = range(len(x))[slice(*_bounds(window))]
+    if rows == range(len(x)):
+        return x
+    if rows.step == 1:
+        return x._new(x._values, x._offsets[rows.start : rows.start + len(rows) + 1])
+    return take_rows(x, np.arange(rows.start, rows.stop, rows.step), overlapping=False)
+
+
+def _row(x: Ragged, index: Any) -> Array:
+    i = checks.integer(index, "a row index")
+    if not -len(x) <= i < len(x):
+        raise IndexError(f"row {i} is out of range for {len(x)} rows")
+    start, stop = x._offsets[i % len(x) : i % len(x) + 2].tolist()
+    return x._values[start:stop]
+
+
+def _resolved(bound: int | None, lengths: Integers, default: Any, backward: bool) -> Any:
+    """Python's rule for a slice bound, for every row at once."""
+    if bound is None:
+        return default
+    return (
+        np.maximum(lengths + bound, -backward)
+        if bound < 0
+        else np.minimum(bound, lengths - backward)
+    )
+
+
+def within_rows(x: Ragged, window: slice) -> Ragged:
+    """A copy of `row[window]` for each row."""
+    start, stop, step = _bounds(window)
+    offsets, backward = numbers_of(x._host, x._offsets), step < 0
+    lengths = np.diff(offsets)
+    firsts = _resolved(start, lengths, lengths - 1 if backward else lengths * 0, backward)
+    lasts = _resolved(stop, lengths, -1 if backward else lengths, backward)
+    counts, starts = np.maximum(-((firsts - lasts) // step), 0), offsets[:-1] + firsts
+    if step == 1:
+        return spans_as_rows(x, starts, counts, overlapping=False)
+    kept = running_sums(counts)
+    return x._new(take_elements(x._host, x._values, count_spans(x._host, starts, kept, step)), kept)
+
+
+def _column(x: Ragged, index: Any) -> Array:
+    i = checks.integer(index, "an index within rows")
+    offsets = numbers_of(x._host, x._offsets)
+    lengths = np.diff(offsets)
+    if (row := first_true(lengths <= min(max(i, ~i), _FAR))) is not None:
+        raise IndexError(f"index {i} is out of range for row {row}, of {lengths[row]} elements")
+    places = (offsets[:-1] if i >= 0 else offsets[1:]) + (i if len(lengths) else 0)
+    return take_elements(x._host, x._values, x._host.from_numpy(places))
+
+
+def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
+    levels = x._levels()
+    ndim = len(levels) + levels[-1]._values.ndim
+    used = sum(item is not None and item is not Ellipsis for item in key)
+    dots = [i for i, item in enumerate(key) if item is Ellipsis]
+    if used > ndim or len(dots) > 1:
+        raise IndexError(f"x has {ndim} axes, but the index has {used} and {len(dots)} ellipses")
+    key = (*key[: dots[0]], *[_ALL] * (ndim - used), *key[dots[0] + 1 :]) if dots else key
+    if any(item is None for item in key[: len(levels) + 1]):
+        raise IndexError(
+            f"None can add an axis only after the first {len(levels) + 1}, as trailing"
+        )
+    if any(map(_is_array, key[1:])):
+        raise TypeError("an array can select only rows; within them, use sr.ragged.filter")
+    for item in key[1:]:
+        if item is not None and not isinstance(item, slice):
+            checks.integer(item, "an index")
+    return key
+
+
+def get_item(x: Ragged, key: Any) -> Array:
+    rows, *rest = _spelled_out(x, key if isinstance(key, tuple) else (key,)) or (_ALL,)
+    if isinstance(rows, slice):
+        x = _row_range(x, rows)
+    elif _is_array(rows):
+        x = select_rows(x, rows, "index")
+    else:
+        return _indexed(x, _row(x, rows), rest)
+    if not rest:
+        return x
+    if not isinstance(rest[0], slice):
+        return _indexed(x, _column(x, rest[0]), [_ALL, *rest[1:]])
+    x = x if _bounds(rest[0]) == (None, None, 1) else within_rows(x, rest[0])
+    return x._holding(x._host, _indexed(x, x._values, [_ALL, *rest[1:]]), x._offsets)
+
+
+def _indexed(x: Ragged, values: Array, key: list[Any]) -> Array:
+    """`values[key]`, with the negative steps that torch lacks."""
+    if isinstance(values, Container) or not any(
+        isinstance(k, slice) and _bounds(k)[2] < 0 for k in key
+    ):
+        return values[tuple(key)] if key else values
+    ranges = [range(size) for size in values.shape]
+    for axis, item in enumerate(k for k in key if k is not None):
+        ranges[axis] = ranges[axis][item] if isinstance(item, slice) else ranges[axis]
+    copy = run_on(x._host, Slice(ranges), values)
+    return copy[tuple(_ALL if isinstance(item, slice) else item for item in key)]

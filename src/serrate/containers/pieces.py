@@ -1,0 +1,85 @@
+"""`split` and `concat` for `Ragged`. Axis 0 is the rows, axis 1 lies within them, and so on."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from serrate.base.view import Array
+from serrate.containers.arithmetic import require_same_rows
+from serrate.containers.indexing import within_rows
+from serrate.containers.offsets import first_true, running_sums
+from serrate.containers.ragged import Ragged
+from serrate.containers.spans import copy_spans, numbers_of
+from serrate.dispatch import arguments
+
+
+def axes(x: Ragged) -> list[int | None]:
+    """The size of each axis, with `None` for a ragged one."""
+    return [len(x), *[None] * len(x._levels()), *x._elements().shape[1:]]
+
+
+def split_rows(
+    x: Array, sizes: Sequence[int], axis: int, on_dense: Callable[..., list[Array]]
+) -> list[Array]:
+    """Along an axis that is not ragged."""
+    if not isinstance(x, Ragged):
+        return on_dense(x, sizes=sizes, axis=axis)
+    if axis:
+        pieces = split_rows(x._values, sizes, axis - 1, on_dense)
+        return [x._holding(x._host, piece, x._offsets) for piece in pieces]
+    offsets, cuts = numbers_of(x._host, x._offsets), running_sums(sizes)
+    pieces = split_rows(x._values, np.diff(offsets[cuts]).tolist(), 0, on_dense)
+    return [
+        Ragged(piece, offsets[start : stop + 1] - offsets[start])
+        for piece, (start, stop) in zip(pieces, itertools.pairwise(cuts))
+    ]
+
+
+def split_within(x: Ragged, points: Sequence[int], axis: int) -> list[Ragged]:
+    """Along a ragged axis. A short row gives empty pieces, as slicing it would."""
+    if axis > 1:
+        pieces = split_within(x._values, points, axis - 1)
+        return [x._holding(x._host, piece, x._offsets) for piece in pieces]
+    lengths = np.diff(numbers_of(x._host, x._offsets))
+    places = [
+        np.clip(p + lengths if p < 0 else p, 0, lengths) for p in np.clip(points, -(2**62), 2**62)
+    ]
+    for i, (first, second) in enumerate(itertools.pairwise(places)):
+        if (row := first_true(second < first)) is not None:
+            pair = f"sections[{i + 1}] = {points[i + 1]} lies before sections[{i}] = {points[i]}"
+            raise ValueError(f"sections must not go back along the axis, but in row {row} {pair}")
+    return [within_rows(x, slice(*ends)) for ends in itertools.pairwise([None, *points, None])]
+
+
+def check_alike(xs: Sequence[Ragged], axis: int) -> None:
+    first, depth = xs[0], len(xs[0]._levels())
+    for i, x in enumerate(xs[1:], 1):
+        arguments.require_one_host(x._host, first._host, f"xs[{i}]", "xs[0]")
+        if len(x._levels()) != depth:
+            found = f"xs[{i}] has {len(x._levels())} and xs[0] has {depth}"
+            raise ValueError(f"xs must have as many ragged levels as each other, but {found}")
+        if axis and len(x) != len(first):
+            found = f"xs[{i}] has {len(x)} and xs[0] has {len(first)}"
+            raise ValueError(f"xs must have as many rows as each other, but {found}")
+        if axis > 1:
+            require_same_rows(first, x, ("xs[0]", f"xs[{i}]"), axis - 1)
+
+
+def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) -> Array:
+    first = xs[0]
+    if not isinstance(first, Ragged):
+        return on_dense(xs, axis)
+    host = first._host
+    values = concat_rows([x._values for x in xs], max(axis - 1, 0), on_dense)
+    if axis > 1:
+        return first._holding(host, values, first._offsets)
+    offsets = [numbers_of(host, x._offsets) for x in xs]
+    if axis == 0:
+        return Ragged(values, running_sums(np.concatenate([np.diff(o) for o in offsets])))
+    bases = running_sums([o[-1] for o in offsets])
+    starts = np.stack([o[:-1] + base for o, base in zip(offsets, bases)], axis=1).ravel()
+    spans = running_sums(np.stack([np.diff(o) for o in offsets], axis=1).ravel())
+    return Ragged(copy_spans(host, values, starts, spans, False), spans[:: len(xs)].copy())

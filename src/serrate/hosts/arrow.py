@@ -1,0 +1,97 @@
+"""Arrow's list arrays. Inner lists of a fixed size are trailing axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow
+from numpy.typing import NDArray
+from pyarrow import types
+
+from serrate.base.view import Array
+from serrate.hosts.host import Lists, NullFound, RaggedPeer
+
+_VARIABLE = (types.is_list, types.is_large_list, types.is_list_view, types.is_large_list_view)
+
+
+def _depths(kind: Any) -> tuple[int, list[int], Any]:
+    """The number of ragged levels, the trailing axes, and the type of the numbers."""
+    sizes = []
+    while types.is_fixed_size_list(kind) or any(test(kind) for test in _VARIABLE):
+        sizes.append(getattr(kind, "list_size", -1))
+        kind = kind.value_type
+    levels = max((i + 1 for i, size in enumerate(sizes) if size < 0), default=min(len(sizes), 1))
+    return levels, sizes[levels:], kind
+
+
+def _first_null(array: Any) -> int:
+    return int(array.is_null().to_numpy(zero_copy_only=False).argmax())
+
+
+def _offsets(array: Any) -> NDArray[Any]:
+    if (
+        len(array)
+        and not array.null_count
+        and isinstance(array, pyarrow.ListArray | pyarrow.LargeListArray)
+    ):
+        offsets: NDArray[Any] = array.offsets.to_numpy()
+        return offsets - offsets[0] if offsets[0] else offsets
+    lengths = array.value_lengths().fill_null(0).to_numpy() if len(array) else []
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _joined(chunks: Any) -> Any:
+    if chunks.num_chunks == 1:
+        return chunks.chunk(0)
+    if types.is_list(chunks.type) and chunks.nbytes >= 2**31:  # int32 offsets might overflow
+        chunks = chunks.cast(pyarrow.large_list(chunks.type.value_field))
+    return chunks.combine_chunks()
+
+
+class Arrow(RaggedPeer):
+    def unpack(self, obj: Any, null_rows_are_empty: bool) -> Lists | list[Array]:
+        depth, trailing, leaf = _depths(obj.type)
+        tests = (types.is_boolean, types.is_integer, types.is_floating, types.is_null)
+        if not depth or not any(test(leaf) for test in tests):
+            raise TypeError(f"an Arrow array must hold lists of numbers, but holds {obj.type}")
+        array = _joined(obj) if isinstance(obj, pyarrow.ChunkedArray) else obj
+        levels: list[NDArray[Any]] = []
+        for _ in range(depth):
+            if array.null_count and not null_rows_are_empty:
+                raise NullFound(levels, _first_null(array), is_row=True)
+            levels.append(_offsets(array))
+            array = array.flatten()  # a view, unless null rows hide elements
+        total = len(array)
+        for axis in range(len(trailing) + 1):
+            if array.null_count:
+                raise NullFound(levels, _first_null(array) // math.prod(trailing[:axis]), False)
+            array = array.flatten() if axis < len(trailing) else array
+        values = np.empty(0) if types.is_null(leaf) else array.to_numpy(zero_copy_only=False)
+        return Lists(values.reshape(total, *trailing), levels)
+
+    def pack(self, lists: Lists, longest: int, like: Any = None) -> Any:
+        values, levels = lists
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"Arrow cannot hold {values.dtype}; convert the values first")
+        if 0 in values.shape[1:]:
+            raise ValueError(f"Arrow cannot hold a trailing axis of size 0, as in {values.shape}")
+        packed = pyarrow.array(values.reshape(-1))
+        for size in reversed(values.shape[1:]):
+            packed = pyarrow.FixedSizeListArray.from_arrays(packed, size)
+        for offsets in reversed(_in_width_of(like, levels)):
+            kind = pyarrow.ListArray if offsets.itemsize == 4 else pyarrow.LargeListArray
+            packed = kind.from_arrays(pyarrow.array(offsets), packed)
+        return pyarrow.chunked_array([packed]) if isinstance(like, pyarrow.ChunkedArray) else packed
+
+
+def _in_width_of(like: Any, levels: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
+    """A list comes back as a list, and not as a large one, unless it has grown too large."""
+    if like is None or not types.is_list(like.type):
+        return levels
+    return [o.astype(np.int32, copy=False) if o[-1] < 2**31 else o for o in levels]
+
+
+ARROW = Arrow()

@@ -1,0 +1,77 @@
+"""`embedding_bag`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks, dtypes
+from serrate.base.errors import named
+from serrate.base.view import Array, View
+from serrate.containers.casting import cast
+from serrate.containers.foreign import in_kind_of
+from serrate.containers.offsets import first_true
+from serrate.dispatch import arguments
+from serrate.dispatch.running import backend, run, run_on
+from serrate.hosts.host import Host
+from serrate.primitives.ranges import CopyRanges
+from serrate.primitives.reductions import Extreme
+from serrate.primitives.verdicts import OUT_OF_RANGE
+from serrate.ragged.rows import Rows
+from serrate.ragged.sums import finished, row_means, weighted_sums
+
+
+def _checked_ids(host: Host, rows: Rows, count: int) -> View:
+    given = rows.values.owner if rows.total or rows.values.dtype.is_integer else []
+    ids = arguments.integer_array(host, given, "ids")
+    as_coordinates = View(
+        ids.address, (1, *ids.shape), ids.strides and (0, *ids.strides), ids.dtype, ids.owner
+    )
+    narrow = ids.dtype in (dtypes.INT32, dtypes.INT64)
+    if not narrow or backend.coordinates_verdict(as_coordinates, (count,)) == OUT_OF_RANGE:
+        found = ids.as_numpy()
+        if (i := first_true((found < 0) | (found >= count))) is not None:
+            where_ = f"{rows.name_of_element(i)} holds {found[i]}"
+            raise IndexError(
+                f"ids must be from 0 to {count - 1}, the table's last row, but {where_}"
+            )
+    return ids if narrow else host.view(cast(host, ids, dtypes.INT64, "ids"), "ids")
+
+
+@named("embedding_bag")
+def embedding_bag(table: Array, ids: Any, mode: str = "sum", *, weights: Any = None) -> Array:
+    """Look up `table[id]` for each row of ids, and take the "sum", "mean" or "max" in one pass.
+
+    An empty row gives zeros. `weights`, one for each id, go with "sum".
+
+    >>> embedding_bag([[1.0, 2.0], [3.0, 0.0]], [[0, 1, 1], []])
+    array([[7., 2.],
+           [0., 0.]])
+    """
+    host, cells = arguments.array(table, "table")
+    if checks.choice(mode, "mode", ("sum", "mean", "max")) != "sum" and weights is not None:
+        raise ValueError(f"weights go only with mode='sum', but mode is {mode!r}")
+    if not cells.shape:
+        raise ValueError("table must have at least one axis, but is 0-D")
+    rows = Rows(ids, "ids")
+    if rows.host.name == "numpy":
+        rows = Rows(rows.whole.to(host.name))
+    arguments.require_one_host(rows.host, host, "ids", "table")
+    picks, dtype = _checked_ids(host, rows, cells.shape[0]), cells.dtype
+    if mode == "sum":
+        result, dtype = weighted_sums(rows, cells, weights, picks)
+    elif mode == "mean":
+        dtype = dtype if dtype.has_gradient else host.default_float()
+        result = row_means(rows, cells, dtype, picks)
+    elif dtype.kind == "complex":
+        raise TypeError(f"table must hold real numbers for mode='max', but holds {dtype}")
+    elif host.wants_gradient((cells,)):  # sharing among ties needs the looked-up elements
+        one_each = host.from_numpy(np.arange(rows.total + 1))
+        starts = rows.converted(picks.owner, dtypes.INT64)
+        found = run_on(host, CopyRanges(rows.total, dtype, True), cells.owner, one_each, starts)
+        result = rows.run(Extreme("max", dtype), found)
+    else:
+        result = run(host, Extreme("max", dtype), cells, rows.offsets, picks)
+    pooled = finished(rows, result, dtype, 0, holds_zero=mode != "max")
+    return in_kind_of(ids, pooled) if host.name == "numpy" else pooled

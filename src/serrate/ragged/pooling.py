@@ -1,0 +1,169 @@
+"""One value for each row."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from serrate.base import dtypes
+from serrate.base.dtypes import accumulator
+from serrate.base.elementwise import table
+from serrate.base.elementwise.expr import Expr, fabs, where
+from serrate.base.view import Array
+from serrate.primitives.reductions import Extreme, PositionOfExtreme, Sum
+from serrate.ragged.rows import Rows, fill_bytes, row_operator
+from serrate.ragged.sums import divided, finished, one_of_each, row_means, row_sums, weighted_sums
+
+
+@row_operator
+def sum(x: Any, *, weights: Any = None, empty: complex = 0) -> Array:
+    """Add up each row, with one of `weights` for each element; an empty row gives `empty`.
+
+    >>> sum([[1, 2], [], [3]], weights=[10, 1, 1])
+    array([12,  0,  3])
+    """
+    rows = Rows(x)
+    return finished(rows, *weighted_sums(rows, rows.values, weights), empty)
+
+
+@row_operator
+def mean(x: Any, *, empty: complex = 0) -> Array:
+    """Average each row; an empty row gives `empty`.
+
+    >>> mean([[1.0, 3.0], []])
+    array([2., 0.])
+    """
+    rows = Rows(x)
+    return finished(rows, row_means(rows, rows.values, rows.float_type()), rows.float_type(), empty)
+
+
+def _squared_difference(x: Expr, centre: Expr) -> Expr:
+    difference = x.to(centre.dtype) - centre
+    return difference * difference
+
+
+def _variances(rows: Rows, correction: Any) -> Array:
+    rows.real()
+    number = dtypes.as_number(correction, "correction")
+    if isinstance(number, complex) or not 0 <= number < 2**63:
+        raise ValueError(f"correction must be a number from 0 up, but is {number}")
+    centres = rows.at_elements(row_means(rows, rows.values, rows.float_type()))
+    squares = rows.view(rows.apply(_squared_difference, rows.values.owner, centres))
+    lengths = rows.bounds()[1]
+    freedom = np.where(lengths, np.maximum(lengths - number, 0), 1)
+    return divided(rows, row_sums(rows, squares, squares.dtype), freedom)
+
+
+@row_operator
+def var(x: Any, *, correction: float = 0, empty: float = 0) -> Array:
+    """Each row's variance about its mean, over `length - correction`.
+
+    >>> var([[1.0, 3.0], []], correction=1)
+    array([2., 0.])
+    """
+    rows = Rows(x)
+    return finished(rows, _variances(rows, correction), rows.float_type(), empty)
+
+
+def _root(x: Expr) -> Expr:
+    return where(x.equals(0), 0, table.SQRT(where(x.equals(0), 1, x)))  # slope 0 at 0, as torch's
+
+
+@row_operator
+def std(x: Any, *, correction: float = 0, empty: float = 0) -> Array:
+    """The square root of `var`."""
+    rows = Rows(x)
+    return finished(rows, rows.apply(_root, _variances(rows, correction)), rows.float_type(), empty)
+
+
+def _extreme(rows: Rows, op: str, empty: Any) -> Array:
+    result = rows.run(Extreme(op, rows.real()), rows.values.owner)
+    return finished(rows, result, rows.values.dtype, empty, holds_zero=False)
+
+
+@row_operator
+def max(x: Any, *, empty: float | None = None) -> Array:
+    """Each row's greatest element, or NaN if it has one. An empty row needs `empty`.
+
+    >>> max([[1, 5], []], empty=-1)
+    array([ 5, -1])
+    """
+    return _extreme(Rows(x), "max", empty)
+
+
+@row_operator
+def min(x: Any, *, empty: float | None = None) -> Array:
+    """Each row's least element, or NaN if it has one. An empty row needs `empty`."""
+    return _extreme(Rows(x), "min", empty)
+
+
+def _end(rows: Rows, is_last: bool, empty: Any) -> Array:
+    starts, lengths = rows.bounds()
+    fill = None if empty is None else fill_bytes(empty, rows.values.dtype, "empty")
+    return one_of_each(rows, rows.values.owner, starts + lengths - 1 if is_last else starts, fill)
+
+
+@row_operator
+def first(x: Any, *, empty: complex | None = None) -> Array:
+    """Each row's first element. An empty row needs `empty`."""
+    return _end(Rows(x), False, empty)
+
+
+@row_operator
+def last(x: Any, *, empty: complex | None = None) -> Array:
+    """Each row's last element. An empty row needs `empty`."""
+    return _end(Rows(x), True, empty)
+
+
+def _finite_or_zero(x: Expr) -> Expr:
+    return where(fabs(x) < math.inf, x, 0)
+
+
+def _shifted_exp(x: Expr, peak: Expr) -> Expr:
+    return table.EXP(x - peak)
+
+
+def _unshifted_log(total: Expr, peak: Expr) -> Expr:
+    nothing = total.equals(0)  # otherwise the greatest term is 1, so `total - 1` loses nothing
+    return where(nothing, -math.inf, table.LOG1P(where(nothing, 0, total - 1)) + peak)
+
+
+@row_operator
+def logsumexp(x: Any) -> Array:
+    """`log(sum(exp(row)))`, without overflow. An empty row gives minus infinity.
+
+    >>> logsumexp([[1000.0, 1000.0], []]).round(3)
+    array([1000.693,     -inf])
+    """
+    rows = Rows(x)
+    rows.real()
+    wide = accumulator(rows.float_type())
+    values = rows.converted(rows.values.owner, wide)
+    peaks = rows.apply(_finite_or_zero, rows.run_detached(Extreme("max", wide), values))
+    totals = rows.run(Sum(wide, wide), rows.apply(_shifted_exp, values, rows.at_elements(peaks)))
+    return rows.per_row(
+        rows.converted(rows.apply(_unshifted_log, totals, peaks), rows.float_type())
+    )
+
+
+def _position(rows: Rows, op: str) -> Array:
+    rows.real()
+    return rows.per_row(rows.run_detached(PositionOfExtreme(op), rows.values.owner))
+
+
+@row_operator
+def argmax(x: Any) -> Array:
+    """Where in each row its first greatest element or first NaN is; -1 in an empty row."""
+    return _position(Rows(x), "max")
+
+
+@row_operator
+def argmin(x: Any) -> Array:
+    """Where in each row its first least element or first NaN is; -1 in an empty row.
+
+    >>> argmin([[6, 4], []])
+    array([ 1, -1])
+    """
+    return _position(Rows(x), "min")

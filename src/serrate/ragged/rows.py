@@ -1,0 +1,134 @@
+"""What the row operators share. They all act on the innermost level."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from serrate.base import dtypes
+from serrate.base.dtypes import DType
+from serrate.base.errors import named
+from serrate.base.view import Array, View
+from serrate.containers.arithmetic import require_same_rows
+from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
+from serrate.containers.spans import Integers, numbers_of
+from serrate.dispatch import arguments
+from serrate.dispatch.running import evaluate, run, run_on
+from serrate.primitives.elementwise import conversion, formula
+from serrate.primitives.primitive import Primitive
+from serrate.primitives.reductions import Broadcast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def row_operator(function: F) -> F:
+    """Names its errors, and gives a ragged result in the kind of container that `x` came in."""
+
+    @functools.wraps(function)
+    def operator(x: Any, *args: Any, **kwargs: Any) -> Any:
+        return in_kind_of(x, function(x, *args, **kwargs))
+
+    return cast(F, named(function.__name__)(operator))
+
+
+class Rows:
+    """The innermost level of a ragged argument."""
+
+    __slots__ = ("host", "level", "offsets", "values", "whole")
+
+    def __init__(self, obj: Any, argument: str = "x") -> None:
+        self.whole = to_ragged(obj, argument)
+        self.level, self.host = self.whole._levels()[-1], self.whole._host
+        self.values = self.host.view(self.level._values, argument)
+        self.offsets = self.host.view(self.level._offsets, argument)
+
+    @property
+    def total(self) -> int:
+        return self.values.shape[0]
+
+    def bounds(self) -> tuple[Integers, Integers]:
+        """Each row's start and length."""
+        offsets = numbers_of(self.host, self.offsets.owner)
+        return offsets[:-1], offsets[1:] - offsets[:-1]
+
+    def name(self, row: int) -> str:
+        return self.whole._row_name(row, len(self.whole._levels()) - 1)
+
+    def name_of_element(self, element: int) -> str:
+        return self.name(int(np.searchsorted(self.offsets.as_numpy(), element, side="right")) - 1)
+
+    def view(self, array: Array) -> View:
+        return self.host.view(array, "x")
+
+    def run(self, primitive: Primitive, values: Array) -> Array:
+        """A primitive of values and offsets."""
+        return run(self.host, primitive, self.view(values), self.offsets)
+
+    def run_detached(self, primitive: Primitive, values: Array) -> Array:
+        return evaluate(self.host, primitive, (self.view(values), self.offsets))[0]
+
+    def apply(self, function: Callable[..., Any], *arrays: Array) -> Array:
+        """An elementwise expression of arrays of one shape."""
+        views = list(map(self.view, arrays))
+        return run(self.host, formula(function, *(view.dtype for view in views)), *views)
+
+    def converted(self, array: Array, dtype: DType) -> Array:
+        old = self.view(array).dtype
+        return array if old is dtype else run_on(self.host, conversion(old, dtype), array)
+
+    def at_elements(self, per_row: Array) -> Array:
+        return self.run(Broadcast(self.total, self.view(per_row).dtype), per_row)
+
+    def real(self) -> DType:
+        """The values' dtype, which must have an order."""
+        if self.values.dtype.kind == "complex":
+            raise TypeError(f"x must hold real numbers, but holds {self.values.dtype}")
+        return self.values.dtype
+
+    def float_type(self) -> DType:
+        dtype = self.values.dtype
+        return dtype if dtype.has_gradient else self.host.default_float()
+
+    def per_element(self, values: Array) -> Array:
+        return self.whole._around(values)
+
+    def per_row(self, values: Array) -> Array:
+        """One value for each row, or a new innermost level, inside the outer levels."""
+        return self.whole._around(values, depth=-1)
+
+    def beside_elements(self, obj: Any, argument: str) -> View:
+        """An argument with one item for each element: ragged as `x` is, or flat."""
+        if is_ragged(obj) or _is_list_of_rows(obj):
+            other = to_ragged(obj, argument)
+            other = other.to(self.host.name) if isinstance(obj, list | tuple) else other
+            require_same_rows(self.whole, other, ("x", argument))
+            obj = other._elements()
+        view = arguments.beside(self.host, obj, argument)
+        if view.shape[:1] != (self.total,):
+            rule = f"{self.total} items, one for each element of x"
+            raise ValueError(f"{argument} must have {rule}, but has shape {view.shape}")
+        return view
+
+    def beside_rows(self, obj: Any, argument: str) -> Array:
+        """An argument with one item for each row: flat, or ragged as the outer levels are."""
+        depth = len(self.whole._levels()) - 1
+        if not depth or not (is_ragged(obj) or _is_list_of_rows(obj)):
+            return obj
+        other = to_ragged(obj, argument)
+        other = other.to(self.host.name) if isinstance(obj, list | tuple) else other
+        outer = self.per_row(self.offsets.owner[1:])
+        require_same_rows(outer, other, ("the outer levels", argument))
+        return other._elements()
+
+
+def _is_list_of_rows(obj: Any) -> bool:
+    return isinstance(obj, list | tuple) and any(
+        isinstance(r, list | tuple) or getattr(r, "ndim", 0) for r in obj[:1]
+    )
+
+
+def fill_bytes(value: Any, dtype: DType, argument: str) -> bytes:
+    return b"" if type(value) is int and not value else dtypes.encode(value, dtype, argument)

@@ -1,0 +1,84 @@
+"""Sums and means of rows, and the finishing step that all pooling shares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from serrate.base import dtypes
+from serrate.base.dtypes import DType, accumulator
+from serrate.base.view import Array, View
+from serrate.containers.casting import cast
+from serrate.containers.offsets import first_true
+from serrate.containers.spans import copy_spans
+from serrate.dispatch.running import run
+from serrate.primitives.reductions import Sum
+from serrate.ragged.rows import Rows, fill_bytes
+
+
+def finished(rows: Rows, result: Array, dtype: DType, empty: Any, holds_zero: bool = True) -> Array:
+    """`result` as `dtype`, with `empty` for the empty rows, where it may already hold 0."""
+    result = rows.converted(result, dtype)
+    fill = None if empty is None and not holds_zero else fill_bytes(empty, dtype, "empty")
+    if fill == b"" and holds_zero:
+        return rows.per_row(result)
+    return one_of_each(rows, result, np.arange(len(rows.level)), fill, may_keep=True)
+
+
+def one_of_each(
+    rows: Rows, values: Array, picks: Any, fill: bytes | None, may_keep: bool = False
+) -> Array:
+    is_empty = rows.bounds()[1] == 0
+    row = first_true(is_empty)
+    if row is not None and fill is None:
+        raise ValueError(
+            f"{rows.name(row)} is empty; pass empty= for the value that it should give"
+        )
+    if row is not None or not may_keep:
+        starts, offsets = np.where(is_empty, -1, picks), np.arange(len(picks) + 1)
+        values = copy_spans(rows.host, values, starts, offsets, False, fill or b"")
+    return rows.per_row(values)
+
+
+def row_sums(
+    rows: Rows, values: View, dtype: DType, weights: View | None = None, ids: View | None = None
+) -> Array:
+    """Sums that are meant to become `dtype`, still in the type that they were accumulated in."""
+    wide, inputs = accumulator(dtype), [values, rows.offsets, *[ids] * bool(ids)]
+    if weights:
+        real = dtypes.real_part(wide)
+        same = weights.dtype is real
+        inputs.insert(1, weights if same else rows.view(cast(rows.host, weights, real, "weights")))
+    return run(rows.host, Sum(values.dtype, wide, bool(weights), bool(ids)), *filter(None, inputs))
+
+
+def weighted_sums(
+    rows: Rows, values: View, weights: Any, ids: View | None = None
+) -> tuple[Array, DType]:
+    dtype = values.dtype if values.dtype.has_gradient else rows.host.integer_sum(values.dtype)
+    if weights is None:
+        return row_sums(rows, values, dtype, None, ids), dtype
+    scales = rows.beside_elements(weights, "weights")
+    if len(scales.shape) != 1 or scales.dtype.kind == "complex":
+        found = f"{scales.dtype} of shape {scales.shape}; multiply x by them instead"
+        raise ValueError(f"weights must be one real number for each element, but are {found}")
+    if scales.dtype.has_gradient and not dtype.has_gradient:
+        dtype = scales.dtype
+    if dtype.kind != "complex":
+        return row_sums(rows, values, dtype, scales, ids), dtype
+    parts = rows.view(rows.host.as_real(values.owner))
+    return rows.host.as_complex(row_sums(rows, parts, parts.dtype, scales, ids)), dtype
+
+
+def divided(rows: Rows, sums: Array, divisors: Any) -> Array:
+    """Each row's sums over its divisor."""
+    dtype = dtypes.real_part(rows.view(sums).dtype)
+    with np.errstate(all="ignore"):
+        shape = len(divisors), *[1] * (sums.ndim - 1)
+        return sums / rows.host.from_numpy(divisors.astype(dtype.name).reshape(shape))
+
+
+def row_means(rows: Rows, values: View, dtype: DType, ids: View | None = None) -> Array:
+    wide = dtype if values.dtype.has_gradient else dtypes.FLOAT64
+    return divided(rows, row_sums(rows, values, wide, None, ids), np.maximum(rows.bounds()[1], 1))

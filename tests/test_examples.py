@@ -1,0 +1,42 @@
+"""The two ragged examples. Each checks itself against a reference, and exits with 1 if it differs."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.peers import ROOT, missing, need
+
+
+def run(example, *arguments):
+    command = [sys.executable, ROOT / "examples" / example, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.fixture(params=["embedded", "real"])
+def folder(request):
+    return request.getfixturevalue("data") if request.param == "real" else None
+
+
+def test_packed_losses_equal_each_documents_own(folder):
+    try:
+        need("transformers").AutoConfig.from_pretrained("distilbert/distilgpt2")
+    except OSError as error:
+        missing(f"needs the model distilbert/distilgpt2: {error}")
+    file = [folder / "text" / "shakespeare.txt"] if folder else []
+    printed = run("packing.py", *file, "--sample", "10" if folder else "4", "--batch", "2")
+    assert "equal to its loss alone" in printed
+    padded, packed = map(float, re.findall(r"([\d.]+)%", printed))
+    assert packed < 2 < padded
+
+
+def test_pooled_histories_train_as_padded_ones_do(folder):
+    need("torch")
+    printed = run("histories.py", *([folder / "baskets" / "retail_part.dat"] if folder else []))
+    assert "Loss and gradients match" in printed
+    (first, last, ragged), (*_, padded) = re.findall(r"loss (\S+) to (\S+),.* peak (\S+)", printed)
+    assert float(last) < float(first)
+    assert float(ragged) < float(padded)
