@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import platform
 import re
@@ -10,17 +11,17 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
-
-import numpy as np
-import torch
 
 import serrate as sr
 from benchmarks import overheads, real_data
 from benchmarks.compare import Result, compare, threads
+from benchmarks.measure import CONDITIONS, WORKLOADS, measure
 from benchmarks.report import draw, milliseconds, table, verdict
-from benchmarks.workloads import WORKLOADS, Variant, Workload
+from benchmarks.workloads import Variant, Workload
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE, MARKER = ROOT / "docs" / "benchmarks.md", "<!-- `make bench` writes everything below. -->\n"
@@ -30,7 +31,16 @@ PARTS = ("targets", "overheads", "variants", "data", "scaling")
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    packages = ("numpy", "scipy", "torch", "fbgemm-gpu-cpu", "awkward", "llvmlite")
+    packages = (
+        "numpy",
+        "scipy",
+        "torch",
+        "fbgemm-gpu-cpu",
+        "awkward",
+        "pyarrow",
+        "torch-geometric",
+        "llvmlite",
+    )
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
     processor = f"{sr.get_num_threads()} threads on {model[1] if model else platform.machine()}"
     return f"{processor}; Python {platform.python_version()}, {versions}."
@@ -56,39 +66,24 @@ def _comparison(workloads: Sequence[Workload], results: Sequence[Result]) -> str
     return table(header, rows)
 
 
-def _variants(workloads: Sequence[Workload], rounds: int) -> str:
-    busy = torch.ones(1 << 17)
-    rows = []
-    for workload in workloads:
-
-        def cell(variant: Variant, before: object = None, workload: Workload = workload) -> str:
-            result = compare(workload.build(variant), rounds, before, extras=False)
-            return f"{milliseconds(result.ours)} ({result.ratio:.1f})"
-
-        with threads(1):
-            row = [workload.name, cell(Variant())]
-        row.append(cell(Variant(), busy.sin))
-        row.append("" if "own" in workload.name else cell(Variant(on_torch=True)))
-        row.append("" if "unzip" in workload.name else cell(Variant(dtype=np.float64)))
-        row.append("" if "split" in workload.name else cell(Variant(skewed=True)))
-        rows.append(row)
-    header = ["One thread", "After a torch op", "On torch tensors", "float64", "One row has half"]
-    return table(["Workload", *header], rows)
-
-
 def _sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
-    chosen, rounds = [w for w in WORKLOADS if options.only in w.name], options.rounds
+    chosen, rounds = [w for w in WORKLOADS if re.search(options.only, w.name)], options.rounds
     yield "Machine", _machine()
-    if "targets" in options.parts:
-        results = [compare(workload.build(Variant()), rounds) for workload in chosen]
+    if "targets" in options.parts or "variants" in options.parts:
+        job = functools.partial(measure, rounds=rounds, with_variants="variants" in options.parts)
+        # Whether malloc reuses a large block or faults in a new one depends on what ran before,
+        # and changes a side's time by up to five times. So each workload gets a new process.
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+            results, cells = zip(*pool.map(job, [w.name for w in chosen]))
         if options.write:
             bars = [(w.name, result.ratio, w.target) for w, result in zip(chosen, results)]
             draw(bars, ROOT / "docs" / "speed.svg")
         yield "Against the targets", _comparison(chosen, results)
+        if "variants" in options.parts:
+            rows = ([w.name, *row] for w, row in zip(chosen, cells))
+            yield "Other conditions: ms (ratio)", table(["Workload", *CONDITIONS], rows)
     if "overheads" in options.parts:
         yield "Overheads", overheads.report(rounds)
-    if "variants" in options.parts:
-        yield "Other conditions: ms (ratio)", _variants(chosen, rounds // 3 + 1)
     if "data" in options.parts:
         folder = Path(os.environ.get("SERRATE_DATA", ROOT.parent / "shared" / "data"))
         real = real_data.workloads(folder) if folder.is_dir() else []
@@ -103,7 +98,7 @@ def _sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--only", default="", help="only workloads whose name contains this")
+    parser.add_argument("--only", default="", help="only workloads whose name matches this")
     parser.add_argument("--rounds", type=int, default=31, help="samples of each side")
     parser.add_argument("--write", action="store_true", help="update the docs' tables and chart")
     options = parser.parse_args()

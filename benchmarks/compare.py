@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import awkward as ak
 import numpy as np
+import pyarrow
 import scipy.sparse
 import torch
 
@@ -51,6 +53,12 @@ def _arrays(result: Any) -> list[Any]:
     """A result as flat NumPy arrays. Stored zeros are dropped, as SciPy's `maximum` drops them."""
     if isinstance(result, list | tuple):
         return [np.asarray(piece).ravel() for piece in result]
+    if isinstance(result, sr.Ragged):
+        return [np.asarray(result.values).ravel()]
+    if isinstance(result, ak.Array):
+        return [np.asarray(ak.ravel(result))]
+    if isinstance(result, pyarrow.ListArray | pyarrow.LargeListArray):
+        return [result.flatten().to_numpy()]
     if isinstance(result, sr.Csr):
         parts = result.values, result.columns, result.offsets
     elif isinstance(result, torch.Tensor) and result.layout is torch.sparse_csr:
@@ -64,28 +72,36 @@ def _arrays(result: Any) -> list[Any]:
     return [matrix.data, matrix.indices, matrix.indptr]
 
 
-def _check(sides: Sides) -> None:
+def _check(sides: Sides, peers: Collection[str]) -> None:
     ours = _arrays(sides.ours())
-    for name, peer in sides.peers.items():
-        peer()  # torch's first threaded call of an MKL function is now and then inaccurate
-        for mine, theirs in zip(ours, _arrays(peer()), strict=True):
-            exact = sides.exact or mine.dtype.kind != "f"
-            if not (np.array_equal(mine, theirs) if exact else np.allclose(mine, theirs, 1e-6, 0)):
+    for name in peers:
+        sides.peers[name]()  # torch's first threaded call of an MKL function can be inaccurate
+        for mine, theirs in zip(ours, _arrays(sides.peers[name]()), strict=True):
+            exact = sides.tolerance is None or mine.dtype.kind != "f"
+            if not (
+                np.array_equal(mine, theirs)
+                if exact
+                else np.allclose(mine, theirs, *sides.tolerance)
+            ):
                 raise AssertionError(f"our result differs from {name}'s")
 
 
-def compare(sides: Sides, rounds: int, before: Call | None = None, extras: bool = True) -> Result:
-    _check(sides)
-    contenders = sides.peers
-    if not extras:  # only the ratio is wanted, so peers that are far behind need no more rounds
-        first = medians(sides.peers, 1)
-        contenders = {n: sides.peers[n] for n in first if first[n] < 3 * min(first.values())}
-    calls = {"ours": sides.ours, **contenders}
-    if extras and sides.limit:
+def compare(
+    sides: Sides, rounds: int, before: Call | None = None, like: Result | None = None
+) -> Result:
+    """With `like`, only the ratio is wanted, so peers that were far behind there are left out."""
+    peers = list(sides.peers)
+    if like:
+        best = min(like.peers[name] for name in peers)
+        peers = [name for name in peers if like.peers[name] < 4 * best]
+    _check(sides, peers)
+    calls = {"ours": sides.ours, **{name: sides.peers[name] for name in peers}}
+    if not like and sides.limit:
         calls["limit"] = sides.limit
-    if extras and (into := sides.into):
+    if not like and (into := sides.into):
         out = sides.ours()
         calls["into"] = lambda: into(out)
-    times = medians(calls, rounds, before)
-    peers = {name: times[name] for name in contenders}
-    return Result(times["ours"], peers, times.get("limit"), times.get("into"))
+    times = medians(calls, rounds, before, peers)
+    return Result(
+        times["ours"], {n: times[n] for n in peers}, times.get("limit"), times.get("into")
+    )

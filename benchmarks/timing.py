@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 Call = Callable[[], Any]
@@ -25,12 +25,16 @@ def _sample(call: Call, repeats: int, before: Call | None) -> float:
     return elapsed / repeats
 
 
-def medians(sides: Mapping[str, Call], rounds: int, before: Call | None = None) -> dict[str, float]:
-    """Seconds for one call of each side. `before` runs, untimed, ahead of every call."""
-    repeats = {}
-    for name, call in sides.items():
-        call()
-        repeats[name] = max(1, int(SAMPLE_SECONDS / _sample(call, 2, None)))
+def medians(
+    sides: Mapping[str, Call], rounds: int, before: Call | None = None, peers: Collection[str] = ()
+) -> dict[str, float]:
+    """Seconds for one call of each side. `before` runs, untimed, ahead of every call.
+
+    One of `peers` that is far behind another cannot set the ratio, and gets only three samples.
+    """
+    first = {name: min(_sample(call, 1, None) for _ in range(2)) for name, call in sides.items()}
+    repeats = {name: max(1, int(SAMPLE_SECONDS / seconds)) for name, seconds in first.items()}
+    behind = {name for name in peers if first[name] > 4 * min(map(first.__getitem__, peers))}
     samples: dict[str, list[float]] = {name: [] for name in sides}
     names = list(sides)
     gc.collect()
@@ -39,7 +43,8 @@ def medians(sides: Mapping[str, Call], rounds: int, before: Call | None = None) 
         for turn in range(rounds):
             # Each side follows different ones, so that none always inherits a warm cache.
             for name in names if turn % 2 else names[::-1]:
-                samples[name].append(_sample(sides[name], repeats[name], before))
+                if turn < 3 or name not in behind:
+                    samples[name].append(_sample(sides[name], repeats[name], before))
     finally:
         gc.enable()
     return {name: statistics.median(times) for name, times in samples.items()}

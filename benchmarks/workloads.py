@@ -33,7 +33,7 @@ class Sides:
     peers: dict[str, Call]
     limit: Call | None = None  # a threaded copy or fill of the same bytes, into fresh memory
     into: Callable[[Any], Any] | None = None  # ours, with `out=`
-    exact: bool = True
+    tolerance: tuple[float, float] | None = None  # relative and absolute
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ def _fresh(like: Any) -> Any:
     return torch.from_numpy(np.empty(like.shape, like.dtype))  # NumPy asks for huge pages
 
 
-def _copy_limit(*arrays: Any) -> Call:
+def copy_limit(*arrays: Any) -> Call:
     sources = [torch.from_numpy(array) for array in arrays]
     return lambda: [_fresh(array).copy_(source) for array, source in zip(arrays, sources)]
 
 
-def _hosted(variant: Variant, array: Any) -> Any:
+def hosted(variant: Variant, array: Any) -> Any:
     return torch.from_numpy(array) if variant.on_torch else array
 
 
@@ -77,7 +77,9 @@ def padding_sides(values: Any, offsets: Any, length: int, variant: Variant) -> S
         "fbgemm": lambda: jagged(cells, [starts], [length], 0.0),
         "torch.nested": lambda: nested.to_padded_tensor(0, shape),
     }
-    data, lod = _hosted(variant, values), _hosted(variant, offsets)
+    if values.dtype == np.float64:
+        del peers["fbgemm"]  # it has no kernel for that
+    data, lod = hosted(variant, values), hosted(variant, offsets)
     if values.ndim == 1:
         lists = ak.unflatten(values, np.diff(offsets))
         peers["Awkward"] = lambda: ak.fill_none(ak.pad_none(lists, length, clip=True), 0).to_numpy()
@@ -131,9 +133,11 @@ def unary_sides(function: str, parts: Any, variant: Variant, native: str | None 
     }
     if native:
         ours = functools.partial(_OURS[function], matrix if native == "SciPy" else tensor)
-        return Sides(ours, {native: peers[native]}, _copy_limit(*parts[:3]), exact=False)
-    x = sr.Csr(offsets, columns, _hosted(variant, values), shape)
-    return Sides(functools.partial(_OURS[function], x), peers, _copy_limit(values), exact=False)
+        return Sides(ours, {native: peers[native]}, copy_limit(*parts[:3]), tolerance=(1e-6, 0))
+    x = sr.Csr(offsets, columns, hosted(variant, values), shape)
+    return Sides(
+        functools.partial(_OURS[function], x), peers, copy_limit(values), tolerance=(1e-6, 0)
+    )
 
 
 def _unary(function: str, nnz: int, native: str | None, variant: Variant) -> Sides:
@@ -148,36 +152,36 @@ def _split(shape: tuple[int, ...], axis: int, sizes: list[int], variant: Variant
         "torch": lambda: [piece.contiguous() for piece in tensor.split(sizes, axis)],
         "torch split_copy": lambda: torch.split_with_sizes_copy(tensor, sizes, axis),
     }
-    ours = functools.partial(sr.split, _hosted(variant, x), axis=axis, sizes=sizes)
+    ours = functools.partial(sr.split, hosted(variant, x), axis=axis, sizes=sizes)
     pieces = [piece.copy() for piece in np.split(x, points, axis)]
-    return Sides(ours, peers, _copy_limit(*pieces), lambda out: ours(out=out))
+    return Sides(ours, peers, copy_limit(*pieces), lambda out: ours(out=out))
 
 
-def _workload(name: str, target: float, build: Callable[..., Sides], *arguments: Any) -> Workload:
+def workload(name: str, target: float, build: Callable[..., Sides], *arguments: Any) -> Workload:
     return Workload(name, target, functools.partial(build, *arguments))
 
 
 LARGE, SMALL = 10_000_000, 100_000
 
-WORKLOADS = [
-    _workload("unzip ids", 2.5, _padding, 200_000, 8, 32, None),
-    _workload("unzip tokens", 2, _padding, 8_000, 150, 512, None),
-    _workload("pad embeddings", 1.2, _padding, 2_000, 40, 200, 64),
-    _workload("pad one batch", 1.5, _padding, 256, 25, 100, 16),
+FOUNDING = [
+    workload("unzip ids", 2.5, _padding, 200_000, 8, 32, None),
+    workload("unzip tokens", 2, _padding, 8_000, 150, 512, None),
+    workload("pad embeddings", 1.2, _padding, 2_000, 40, 200, 64),
+    workload("pad one batch", 1.5, _padding, 256, 25, 100, 16),
     *(
-        _workload(f"{function} 100k", target, _unary, function, SMALL, None)
+        workload(f"{function} 100k", target, _unary, function, SMALL, None)
         for function, target in {"tanh": 2, "sin": 2, "relu": 1.5}.items()
     ),
     *(
-        _workload(f"{function} 10M", target, _unary, function, LARGE, None)
+        workload(f"{function} 10M", target, _unary, function, LARGE, None)
         for function, target in {"tanh": 2.5, "sin": 3.5, "relu": 8, "fuse": 15}.items()
     ),
     *(
-        _workload(f"{function} 10M, {native}'s own", 1.3, _unary, function, LARGE, native)
+        workload(f"{function} 10M, {native}'s own", 1.3, _unary, function, LARGE, native)
         for native in ("SciPy", "torch")
         for function in ("tanh", "sin", "relu")
     ),
-    _workload("split channels", 0.95, _split, (32, 256, 56, 56), 1, [64] * 4),
-    _workload("split q, k, v", 1, _split, (8, 512, 2304), -1, [768] * 3),
-    _workload("split boxes", 1.5, _split, (12, 25200, 85), -1, [4, 1, 80]),
+    workload("split channels", 0.95, _split, (32, 256, 56, 56), 1, [64] * 4),
+    workload("split q, k, v", 1, _split, (8, 512, 2304), -1, [768] * 3),
+    workload("split boxes", 1.5, _split, (12, 25200, 85), -1, [4, 1, 80]),
 ]

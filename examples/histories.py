@@ -82,7 +82,8 @@ def train(name: str, model: Model, batches: list[tuple[sr.Ragged, Tensor]], epoc
     step = (time.perf_counter() - began) / len(losses) * 1e3
     by_epoch = torch.tensor(losses).reshape(epochs, -1).mean(1)
     print(
-        f"{name}: loss {by_epoch[0]:.4f} to {by_epoch[-1]:.4f}, {step:.1f} ms a step, peak {peak:.1f} MB"
+        f"{name}: loss {by_epoch[0]:.4f} to {by_epoch[-1]:.4f}, "
+        f"{step:.1f} ms a step, peak {peak:.1f} MB"
     )
     return by_epoch
 
@@ -110,9 +111,7 @@ def main() -> None:
     batches = [
         (histories[i : i + BATCH], targets[i : i + BATCH]) for i in range(0, len(baskets), BATCH)
     ]
-    print(
-        f"{len(baskets)} baskets of {len(ids)} items; the longest history has {histories.max_length}"
-    )
+    print(f"{len(baskets)} baskets of {len(ids)} items; histories of up to {histories.max_length}")
 
     models = {"ragged": Model(len(ids), ragged_pool), "padded": Model(len(ids), padded_pool)}
     losses = [model(*batches[0]) for model in models.values()]

@@ -75,10 +75,12 @@ for trial in range(400):
     r = sr.ragged
     for call in (
         r.sum, r.mean, r.var, r.logsumexp, r.argmax, r.softmax, r.log_softmax, r.cumsum, r.sort,
-        r.argsort, r.reverse, r.positions, lambda x: r.max(x, empty=0), lambda x: r.last(x, empty=0),
+        r.argsort, r.reverse, r.positions,
+        lambda x: r.max(x, empty=0), lambda x: r.last(x, empty=0),
         lambda x: r.sum(x, weights=weights), lambda x: r.embedding_bag(values, by_id),
-        lambda x: r.shift(x, 2), lambda x: x[[4, 0, 2]], lambda x: x[:, 1:3], lambda x: r.topk(x, 2),
-        lambda x: r.pack(x, 8, overlong="keep_last").positions, lambda x: r.group(values, columns, 37),
+        lambda x: r.shift(x, 2), lambda x: x[[4, 0, 2]], lambda x: x[:, 1:3],
+        lambda x: r.topk(x, 2), lambda x: r.pack(x, 8, overlong="keep_last").positions,
+        lambda x: r.group(values, columns, 37),
     ):
         with contextlib.suppress(ValueError, IndexError, MemoryError), np.errstate(all="ignore"):
             call(x)

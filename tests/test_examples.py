@@ -1,4 +1,4 @@
-"""The two ragged examples. Each checks itself against a reference, and exits with 1 if it differs."""
+"""The ragged examples. Each checks itself against a reference, and fails if it differs."""
 
 import re
 import subprocess

@@ -1,7 +1,11 @@
 """The kernel cache may be cold, shared, damaged or unwritable."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
+import serrate as sr
 from tests.support.process import finish, output_of, start
 
 WORK = """
@@ -55,3 +59,17 @@ def test_other_code_or_another_processor_gets_other_kernels(tmp_path):
     upgraded = "    import serrate.backends.cpu.kernel as k; k._sources = lambda: 'newer'"
     assert output_of(upgraded + WORK, SERRATE_CACHE_DIR=tmp_path) == RIGHT + "compiled"
     assert output_of(WORK, SERRATE_CACHE_DIR=tmp_path, SERRATE_CPU="generic") == RIGHT + "compiled"
+
+
+def test_a_zipped_package_is_keyed_by_its_code_too(tmp_path):
+    source = Path(sr.__file__).parents[1]
+    zipped = shutil.make_archive(tmp_path / "serrate", "zip", source, "serrate")
+    code = (
+        "from serrate.backends.cpu.kernel import _sources; print('.zip' in sr.__file__, _sources())"
+    )
+    assert output_of(code, PYTHONPATH=zipped) == output_of(code).replace("False", "True")
+
+
+def test_an_unknown_processor_is_an_error_and_not_an_abort():
+    with pytest.raises(AssertionError, match="ValueError: unzip: SERRATE_CPU must be"):
+        output_of(WORK.replace("sr.Csr", "sr.unzip([1], [0], 1), sr.Csr"), SERRATE_CPU="typo")

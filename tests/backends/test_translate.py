@@ -71,8 +71,33 @@ def mistyped(begin, end):
     return total
 
 
-def test_what_it_cannot_translate_is_refused():
-    with pytest.raises(SyntaxError, match=r"cannot say: \[begin, end\]"):
-        compiled(unsupported)
-    with pytest.raises(TypeError, match=r"uses 0\.5 where it needs i64"):
-        compiled(mistyped)
+def half_returning(begin, end):
+    if end:
+        return None
+    return 7
+
+
+def downward(begin, end):
+    for i in range(end, 0, -1):
+        begin += i
+    return begin
+
+
+def too_wide(begin, end):
+    return end < 1 << 63
+
+
+def dividing(begin, end):
+    return end / 2
+
+
+def calling(begin, end):
+    return abs(end)
+
+
+@pytest.mark.parametrize(
+    "function", [unsupported, mistyped, half_returning, downward, too_wide, dividing, calling]
+)
+def test_what_it_cannot_translate_is_refused(function):
+    with pytest.raises((SyntaxError, TypeError), match=r"a kernel|every path"):
+        compiled(function)

@@ -58,3 +58,9 @@ def test_one_bad_offset_is_found_wherever_the_job_is_cut(set_threads):
         lod[bad] += 2
         with pytest.raises(ValueError, match=rf"lod\[{bad + 1}\] = {bad + 1} follows"):
             sr.unzip(np.arange(200), lod, 1)
+
+
+def test_overlap_is_seen_through_the_flattening_copy():
+    x = np.arange(8.0).reshape(2, 4)
+    with pytest.raises(ValueError, match="must not share memory"):
+        sr.unzip(x[:, :2], [0, 4], 4, out=x[:1])

@@ -78,7 +78,7 @@ def test_what_a_null_row_hides_is_left_out():
     hidden = pa.ListArray.from_arrays(
         [0, 1, 3, 4], [1, 7, 7, 2], mask=pa.array([False, True, False])
     )
-    masked = ak.Array([[1], [7, 7], [2]]).mask[[True, False, True]]
+    masked = ak.mask([[1], [7, 7], [2]], [True, False, True])
     for given in (hidden, masked):
         assert sr.asragged(given, nulls="empty").tolist() == [[1], [], [2]]
 

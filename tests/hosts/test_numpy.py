@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -42,3 +44,20 @@ def test_a_missing_extra_is_named():
             print(error)
     """)
     assert printed == "to_native: a SciPy sparse array needs scipy: pip install scipy"
+
+
+def test_numbers_wider_than_a_float_stay_exact_or_are_refused():
+    assert sr.ragged.pad([[1], []], fill=Fraction(2**53 + 1)).tolist() == [[1], [2**53 + 1]]
+    assert sr.unzip([np.float16(1)], [0, 1], 1).dtype == np.float16
+    for call in (
+        lambda: sr.ragged.pad([[1.0], []], fill=Fraction(10**400)),
+        lambda: sr.Ragged.from_rows([[2**24 + 1]], "float32"),
+        lambda: sr.sparse.leaky_relu(sr.Coo([[0]], np.float32([0]), (1,)), 1e39),
+        lambda: sr.unzip([1], [0, 2**63], 1),
+    ):
+        with pytest.raises(ValueError, match="fit in"):
+            call()
+
+
+def test_an_empty_list_has_no_say_in_the_dtype():
+    assert sr.concat([[], [1, 2], []]).dtype == np.int64

@@ -90,3 +90,9 @@ def test_what_scipy_cannot_hold_is_refused(sp):
         sr.Csr.from_dense(np.ones((2, 2, 2))).to_native()
     with pytest.raises(ValueError, match="one number per entry"):
         sr.Coo.from_dense(np.ones((2, 2)), 1).to_native()
+
+
+def test_editing_an_export_leaves_the_container(sp):
+    x = sr.sparse.relu(sr.Csr.from_dense([[-1.0, 1, 2]]))
+    x.to_native().eliminate_zeros()
+    assert x.to_dense().tolist() == [[0, 1, 2]]

@@ -110,3 +110,33 @@ def test_torch_compile_gives_the_eager_result():
             print(bool(ours == eager), torch.equal(*gradients))
     """)
     assert printed.split() == ["True"] * 6
+
+
+def test_tensors_without_memory_are_refused_and_do_not_crash():
+    printed = output_of("""
+        import torch
+        from torch._subclasses import FakeTensorMode
+        real = torch.ones(6)
+        def faked(make):
+            with FakeTensorMode(allow_non_fake_inputs=True):
+                sr.split(make(), 2)
+        for call in (
+            lambda: torch.func.functionalize(lambda v: sr.split(v[2:], 2))(real),
+            lambda: torch.func.grad(lambda v: (sr.concat([real]) * v).sum())(real),
+            lambda: faked(lambda: real),
+            lambda: faked(lambda: torch.ones(6)[2:]),
+        ):
+            try:
+                call()
+            except TypeError as error:
+                print("no memory of its own" in str(error))
+    """)
+    assert printed.split() == ["True"] * 4
+
+
+def test_reusing_numpy_offsets_before_backward_leaves_the_gradient_right():
+    values, lod = torch.ones(4, requires_grad=True), np.array([0, 1, 2])
+    padded = sr.unzip(values, lod, 2)
+    lod += 2
+    padded.sum().backward()
+    assert values.grad.tolist() == [1, 1, 0, 0]

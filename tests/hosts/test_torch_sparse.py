@@ -126,3 +126,11 @@ def test_a_batch_that_torch_cannot_hold_is_refused():
     x = sr.Csr.from_dense(torch.tensor([[[1, 1]], [[0, 1]]]))
     with pytest.raises(ValueError, match="from 1 to 2; call to_coo"):
         x.to_native()
+
+
+def test_a_result_may_be_edited_in_place_before_backward():
+    x = torch.tensor([[0, 1.0, 0, 2]]).to_sparse_csr().requires_grad_()
+    y = sr.sparse.square(x)
+    y.add_(torch.tensor([[5.0, 0, 0, 0]]).to_sparse_csr())
+    y.values().sum().backward()
+    assert x.grad.to_dense().tolist() == [[0, 2, 0, 4]]

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -94,3 +96,14 @@ def test_values_that_do_not_fit_are_refused():
         on_values(fuse(lambda x: cast(x * 2, "int8")), np.array([1.0, 100.0]))
     with pytest.raises(ValueError, match="the constant = 300 does not fit in int8"):
         on_values(fuse(lambda x: x * 300), np.int8([1]))
+
+
+def test_a_cast_to_the_same_half_type_rounds_and_is_checked():
+    one = np.float16([1])
+    assert on_values(fuse(lambda x: cast(x / 3, "float16") * 3 - x), one).tolist() == [-(2.0**-12)]
+    with pytest.raises(ValueError, match="a cast in fn cannot hold"):
+        on_values(fuse(lambda x: cast(x * 300 * 300, "float16")), one)
+
+
+def test_it_pickles_if_its_function_does():
+    assert on_values(pickle.loads(pickle.dumps(fuse(sqrt))), np.array([4.0])).tolist() == [2]

@@ -92,7 +92,10 @@ def as_number(value: Any, argument: str) -> int | float | complex:
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real):
-        return float(value)
+        real: Any = value  # a long double or a fraction may be beyond a float
+        return (
+            int(real) if type(real) is not float and 2**53 < abs(real) < math.inf else float(real)
+        )
     if isinstance(value, numbers.Complex):
         return complex(value)
     raise TypeError(f"{argument} must be a number, but is {type(value).__name__} {value!r:.40}")

@@ -31,6 +31,8 @@ def too_large(specs: Sequence[Spec], reason: str = "which could not be allocated
     """The error for results that do not fit."""
     shape, dtype = specs[0]
     what = f"a result of shape {tuple(shape)} in {dtype} needs"
+    if not _total(specs):
+        return MemoryError(f"a result of shape {tuple(shape)} has an axis too long to address")
     if len(specs) > 1:
         what = f"{len(specs)} arrays of {dtype} need"
     return MemoryError(f"{what} {_in_words(_total(specs))}, {reason}")

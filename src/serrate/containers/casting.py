@@ -22,13 +22,13 @@ from serrate.primitives.elementwise import Map
 def _map(old: DType, new: DType, whole: bool) -> Map:
     x = element(0, old)
     y = casts.cast(x, new)
-    if whole and new.kind != "float":
-        y = checked(y, y.to(old).equals(x))
+    if whole and (new.kind != "float" or old.is_integer):
+        y = checked(y, casts.cast(y, old).equals(x))
     return Map(Program((old,), y))
 
 
 def cast(host: Host, x: View, dtype: DType, argument: str, whole: bool = False) -> Array:
-    """A new array. With `whole`, a fraction is refused where an integer type would drop it."""
+    """A new array. With `whole`, only a float that stays a float may be rounded."""
     if x.dtype.kind == "complex":
         if dtype.kind != "complex":
             raise TypeError(f"{argument} is {x.dtype}, and {dtype} would drop its imaginary part")

@@ -1,4 +1,4 @@
-"""Lists, and Arrow's, Awkward's and torch's ragged containers, taken apart and put together again."""
+"""Lists and the peers' ragged containers, taken apart and put together again."""
 
 from __future__ import annotations
 

@@ -53,7 +53,8 @@ def assparse(obj: Any) -> Coo | Csr:
     """A `Csr` from a peer's compressed formats (CSR, CSC, BSR, BSC), else a `Coo`.
 
     The values are shared if they are already in canonical order. Index arrays are never shared
-    with SciPy, which edits them in place.
+    with SciPy, which edits them in place. Do not go on to change the pattern of `obj` in place,
+    as `eliminate_zeros` does: that moves the shared values.
     """
     if isinstance(obj, Coo | Csr):
         return obj

@@ -100,10 +100,7 @@ class Sparse(Container):
 
     @named("to_native")
     def to_native(self) -> Any:
-        """A SciPy sparse array or a torch sparse tensor, over the same values.
-
-        It gets index arrays of its own, since the peers edit theirs in place.
-        """
+        """A SciPy sparse array, which is a copy, or a torch sparse tensor over the same values."""
         peer = sparse_peer(self._host)
         # Checked again, since the peers would trust indices that were edited after construction.
         x = self._checked(Stored(self._structure, self._values, self._shape), own_indices=True)

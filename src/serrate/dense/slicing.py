@@ -147,6 +147,9 @@ def concat(xs: Sequence[Array], axis: int = 0, *, out: Array = None) -> Array:
         raise ValueError("xs must hold at least one array, but is empty")
     if any(map(is_ragged, xs[:2])):
         return _concat_ragged(xs, axis, out)
+    if any(type(x) is list and not x for x in xs):  # `[]` has no say in the host or the dtype
+        model = arguments.array(next((x for x in xs if type(x) is not list or x), []), "xs")[1]
+        xs = [model.owner.reshape(-1)[:0] if type(x) is list and not x else x for x in xs]
     host, first = arguments.array(xs[0], "xs[0]")
     axis = checks.axis(axis, len(first.shape))
     frame = len(first.shape), first.shape[:axis], first.shape[axis + 1 :]

@@ -8,13 +8,24 @@ import functools
 from serrate.base import checks
 from serrate.base.compilers import is_compiling, uncompiled
 from serrate.base.errors import USER_ERRORS, label
-from serrate.base.view import Array
+from serrate.base.memory import require_room
+from serrate.base.view import Array, View
 from serrate.containers.offsets import check_offsets
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run
+from serrate.dispatch.targets import target
+from serrate.hosts.host import Host
 from serrate.primitives.padding import Pad
 
 _pad_to = functools.lru_cache(Pad)
+
+
+def _flattened(host: Host, x: View, out: Array) -> View:
+    if x.strides is not None:  # it may be copied
+        require_room([(x.shape, x.dtype)])
+        if out is not None and target(host, out, "out").overlaps(x):
+            raise ValueError("out must not share memory with an input, but does")
+    return host.view(x.owner.reshape(-1), "input")
 
 
 def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
@@ -35,7 +46,7 @@ def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
     try:
         host, values = arguments.array(input, "input")
         if builtins.len(values.shape) != 1:
-            values = host.view(values.owner.reshape(-1), "input")
+            values = _flattened(host, values, out)
         offsets = arguments.index_array(host, lod, "lod")
         if type(len) is not int or len < 0:
             len = checks.count(len, "len")

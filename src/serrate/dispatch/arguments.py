@@ -50,8 +50,12 @@ def numbers(items: Any, argument: str) -> NDArray[Any]:
         result = np.array(items)
     except ValueError:
         raise ValueError(f"the lists in {argument} must have equal lengths at each depth") from None
+    except RuntimeError:
+        raise TypeError(
+            f"{argument} must not mix numbers and tensors that want gradients"
+        ) from None
     kind = result.dtype.kind
-    if kind == "O" or (kind in "fc" and (np.abs(result) >= 2.0**53).any()):
+    if kind == "O" or (kind in "fc" and (np.abs(result) >= np.float64(2**53)).any()):
         return _with_large_integers(np.array(items, object), result, argument)
     return result
 
@@ -130,5 +134,7 @@ def index_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
             return view
     view = integer_array(host, obj, argument, ndim)
     if view.dtype is not INT64 and view.dtype is not INT32:
+        if isinstance(obj, SEQUENCES) and view.nbytes and (top := view.as_numpy().max()) >= 2**63:
+            raise ValueError(f"{argument} must fit in int64, but holds {top}")
         raise TypeError(f"{argument} must be int32 or int64, but is {view.dtype}")
     return view

@@ -16,10 +16,6 @@ backend = cpu  # every host's view is of host memory
 _RUN = backend.RUN
 
 
-# The last two are what hosts raise for an axis beyond 64 bits.
-_ALLOCATION_ERRORS = (MemoryError, ValueError, TypeError)
-
-
 def allocate(host: Host, specs: Sequence[Spec]) -> list[View]:
     nbytes = 0
     for shape, dtype in specs:
@@ -30,7 +26,7 @@ def allocate(host: Host, specs: Sequence[Spec]) -> list[View]:
     try:
         for shape, dtype in specs:
             outputs.append(host.empty(shape, dtype, prod(shape) * dtype.size))
-    except _ALLOCATION_ERRORS:
+    except MemoryError:
         raise too_large(specs) from None
     return outputs
 
@@ -64,7 +60,7 @@ def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> A
         require_room(specs)
     try:
         result = host.empty(shape, dtype, nbytes)
-    except _ALLOCATION_ERRORS:
+    except MemoryError:
         raise too_large(specs) from None
     _RUN[type(primitive)](primitive, inputs, (result,))
     return result.owner

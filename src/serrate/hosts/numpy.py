@@ -66,7 +66,10 @@ class NumPy(Host):
         return self.view(array, argument)
 
     def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:
-        array = np.empty(shape, _THEIRS[dtype] if dtype is not BFLOAT16 else numpy_dtype(dtype))
+        try:
+            array = np.empty(shape, numpy_dtype(dtype) if dtype is BFLOAT16 else _THEIRS[dtype])
+        except ValueError as error:  # an axis beyond 64 bits
+            raise MemoryError from error
         return View(address_of(array), shape, None, dtype, array)
 
     def default_float(self) -> DType:

@@ -46,7 +46,7 @@ class SciPy(SparsePeer):
             return _unpack_diagonals(obj)
         if not _is_compressed(obj):
             if obj.format in _COMPRESSED:  # SciPy's conversion would trust the offsets
-                used = slice(int(obj.indptr[-1]))
+                used = slice(int(obj.indptr[0]), int(obj.indptr[-1]))
                 return Stored((obj.indices[None, used],), obj.data[used], obj.shape)
             entries = obj if obj.format == "coo" else obj.tocoo()
             return Stored((np.stack(entries.coords),), entries.data, obj.shape, fresh_indices=True)
@@ -87,6 +87,7 @@ class SciPy(SparsePeer):
         values, shape = stored.values, stored.shape
         if values.ndim > 1:
             raise ValueError(f"SciPy holds one number per entry, but values is {values.shape}")
+        values = values.copy()  # `eliminate_zeros` would move them under the container's indices
         if len(stored.structure) == 1:
             result = scipy.sparse.coo_array((values, tuple(stored.structure[0])), shape=shape)
         elif len(shape) == 2:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import mmap
@@ -34,6 +35,10 @@ with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
 # NumPy asks for huge pages from this size up. torch does not, and then spends most of a large
 # operator's time in page faults.
 HUGE_PAGES_FROM = 4 << 20
+
+# A wrapper's pointer is below this, so one above it needs no further test.
+_REAL_ADDRESSES = 1 << 40
+_NO_WRAPPERS = "torch.func, torch.export, fake tensors and tensor wrappers are not supported"
 
 _is_tracing = torch._C._is_tracing
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -70,13 +75,20 @@ def _readable(tensor: Array, argument: str) -> Array:
     if tensor.dtype not in _OURS:
         raise TypeError(f"{argument} must hold {SUPPORTED}, but holds {tensor.dtype}")
     tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
-    try:
-        if tensor.data_ptr() or tensor.numel() == 0:
+    with contextlib.suppress(RuntimeError, AssertionError):
+        # A wrapper's pointer is null plus its offset.
+        if tensor.numel() == 0 or tensor.data_ptr() != tensor.storage_offset() * tensor.itemsize:
             return tensor
-    except RuntimeError:
-        pass
-    rule = "torch.func, torch.export and tensor wrappers are not supported"
-    raise TypeError(f"{argument} is a {type(tensor).__name__} with no memory of its own: {rule}")
+    raise TypeError(
+        f"{argument} is a {type(tensor).__name__} with no memory of its own: {_NO_WRAPPERS}"
+    )
+
+
+def _safe_to_keep(tensor: Array) -> Array:
+    """Indices in NumPy's memory can change without torch's noticing, so they are copied."""
+    if tensor is None or tensor.is_floating_point() or tensor.is_complex():
+        return tensor
+    return tensor if tensor.untyped_storage().resizable() else tensor.clone()
 
 
 class _Recorded(torch.autograd.Function):
@@ -86,7 +98,7 @@ class _Recorded(torch.autograd.Function):
     def forward(ctx: Any, call: tuple[Primitive, Sequence[View], Evaluate], *arrays: Array) -> Any:
         ctx.primitive, views, ctx.evaluate = call
         ctx.shapes = [view.shape for view in views]
-        kept = ctx.primitive.kept(arrays)
+        kept = list(map(_safe_to_keep, ctx.primitive.kept(arrays)))
         ctx.save_for_backward(*kept)
         if forward_ad._current_level >= 0:
             ctx.save_for_forward(*kept)
@@ -117,8 +129,13 @@ class Torch(Host):
 
     def view(self, array: Array, argument: str) -> View:
         try:
-            address, shape, dtype = array.data_ptr(), (*array.shape,), _REAL[array.dtype]
-            usual = address and type(array) is _Tensor and array.is_cpu
+            address = array.data_ptr() if type(array) is _Tensor else 0
+            shape, dtype = (*array.shape,), _REAL[array.dtype]
+            usual = (
+                address
+                and array.is_cpu
+                and (address >= _REAL_ADDRESSES or address != array.storage_offset() * dtype.size)
+            )
         except (RuntimeError, KeyError):
             usual = False
         if not usual or (dtype.has_gradient and array.is_neg()):  # as `z.conj().imag` is
@@ -137,9 +154,14 @@ class Torch(Host):
     def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:
         try:
             array = _ALLOCATORS[dtype](*shape or ((),))
-        except RuntimeError as error:
+        except (RuntimeError, TypeError) as error:  # the second is for an axis beyond 64 bits
             raise MemoryError from error
-        address = array.data_ptr()
+        try:
+            address = array.data_ptr() if type(array) is _Tensor else 0
+        except RuntimeError:
+            address = 0
+        if nbytes and not address:
+            raise TypeError(f"a result would have no memory of its own: {_NO_WRAPPERS}")
         if nbytes >= HUGE_PAGES_FROM:
             _ask_for_huge_pages(address, nbytes)
         return View(address, shape, None, dtype, array)

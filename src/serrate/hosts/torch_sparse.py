@@ -158,9 +158,8 @@ class _Values(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Array) -> Any:
-        # torch adds later gradients to this one in place, which can rewrite its indices.
-        structure = tuple(indices.clone() for indices in ctx.pattern.structure)
-        return _Build.apply(gradient.clone(), ctx.pattern._replace(structure=structure)), None
+        # torch adds later gradients to this one in place.
+        return _Build.apply(gradient.clone(), ctx.pattern), None
 
 
 class _Build(torch.autograd.Function):
@@ -169,7 +168,9 @@ class _Build(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Array, stored: Stored) -> Any:
         ctx.pattern = _pattern(stored)
-        return _pack(stored, values.detach().contiguous())
+        # An in-place operator on the result can rewrite its indices.
+        structure = tuple(indices.clone() for indices in stored.structure)
+        return _pack(stored._replace(structure=structure), values.detach().contiguous())
 
     @staticmethod
     def backward(ctx: Any, gradient: Array) -> Any:

@@ -30,7 +30,8 @@ def _width(level: Ragged, length: Any, argument: str, overlong: str, multiple_of
     if width < level._longest and overlong == "error":
         lengths = np.diff(level._host.view(level._offsets, "offsets").as_numpy())
         row = first_true(lengths > width) or 0
-        found = f"row {row} has {lengths[row]} elements, more than {argument} = {width}"
+        found = f"row {row} has {lengths[row]} elements, more than {argument} = {length}"
+        found += f" rounded up to {width}" if width != length else ""
         remedy = f"pass a length of {level._longest}, or overlong='keep_first' or 'keep_last'"
         raise ValueError(f"{found}; {remedy}")
     return width

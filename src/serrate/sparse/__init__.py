@@ -51,3 +51,7 @@ __all__ = [
     "tan",
     "tanh",
 ]
+
+# Pickles name a function by its module, so they must name the one that never moves.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

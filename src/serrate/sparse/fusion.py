@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +35,40 @@ def _require_zero_at_zero(primitive: Map) -> None:
         raise ValueError(f"fn must keep 0 at 0, or its result is not sparse, but gives {found}")
 
 
+class _Fused:
+    def __init__(self, fn: Callable[[Any], Any]) -> None:
+        argument = Traced([])
+        result = fn(argument)
+        if not isinstance(result, Traced) or result.tape is not argument.tape:
+            found = checks.describe(result)
+            raise TypeError(f"fn must return a function of its argument, not {found}")
+        self._fn, self._replay = fn, result.replay
+        self._primitives: dict[tuple[DType, DType], Map] = {}
+        self._primitive(FLOAT64, FLOAT64)  # so that a function that is not sparse is refused now
+
+    def _primitive(self, dtype: DType, default_float: DType) -> Map:
+        if (dtype, default_float) not in self._primitives:
+            primitive = Map(program_for(self._replay, dtype, default_float))
+            _require_zero_at_zero(primitive)
+            self._primitives[dtype, default_float] = primitive
+        return self._primitives[dtype, default_float]
+
+    def _on_values(self, host: Host, values: View) -> Array:
+        try:
+            return run(host, self._primitive(values.dtype, host.default_float()), values)
+        except UnfitValue as error:
+            entry = element_at(values, error.position, "values")
+            raise ValueError(f"a cast in fn cannot hold what it gets for {entry}") from None
+
+    def __call__(self, x: Any, name: str | None = None) -> Any:
+        if isinstance(x, Traced):
+            return x.then(self._replay)
+        return map_stored("fuse", name, x, self._on_values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return fuse, (self._fn,)
+
+
 @named("fuse")
 def fuse(fn: Callable[[Any], Any]) -> Callable[..., Any]:
     """A function that does the same as `fn` in one kernel, and its gradient in another.
@@ -51,28 +84,4 @@ def fuse(fn: Callable[[Any], Any]) -> Callable[..., Any]:
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function, but is {checks.describe(fn)}")
-    argument = Traced([])
-    result = fn(argument)
-    if not isinstance(result, Traced) or result.tape is not argument.tape:
-        raise TypeError(f"fn must return a function of its argument, not {checks.describe(result)}")
-
-    @functools.cache
-    def primitive_for(dtype: DType, default_float: DType) -> Map:
-        primitive = Map(program_for(result.replay, dtype, default_float))
-        _require_zero_at_zero(primitive)
-        return primitive
-
-    def on_values(host: Host, values: View) -> Array:
-        try:
-            return run(host, primitive_for(values.dtype, host.default_float()), values)
-        except UnfitValue as error:
-            entry = element_at(values, error.position, "values")
-            raise ValueError(f"a cast in fn cannot hold what it gets for {entry}") from None
-
-    def fused(x: Any, name: str | None = None) -> Any:
-        if isinstance(x, Traced):
-            return x.then(result.replay)
-        return map_stored("fuse", name, x, on_values)
-
-    primitive_for(FLOAT64, FLOAT64)  # so that a function that is not sparse is refused at once
-    return fused
+    return _Fused(fn)

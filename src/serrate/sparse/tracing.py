@@ -74,6 +74,9 @@ class Traced:
     def __neg__(self) -> Traced:
         return self.then(functools.partial(steps.call, table.NEG))
 
+    def __pos__(self) -> Traced:
+        return self
+
     def __abs__(self) -> Traced:
         return self.then(functools.partial(steps.call, table.ABS))
 
@@ -81,5 +84,5 @@ class Traced:
         rule = "only sr.sparse's unary functions and arithmetic with numbers"
         raise TypeError(f"a fused function cannot test or convert its argument; it may use {rule}")
 
-    __bool__ = __float__ = __array__ = _refuse
+    __bool__ = __float__ = __rpow__ = __array__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse

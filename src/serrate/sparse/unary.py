@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, Protocol
 
 from serrate.base import dtypes
@@ -105,6 +106,8 @@ def leaky_relu(x: Any, slope: float = 0.01, name: str | None = None) -> Any:
         return x.then(lambda *e: steps.call(table.LEAKY_RELU, *e, constant(slope, FLOAT64)))
 
     def on_values(host: Host, values: View) -> Array:
+        if values.dtype is not FLOAT64 and math.fabs(slope) > 1:
+            dtypes.encode(slope, dtypes.FLOAT32, "slope")  # an infinite one would turn 0 into NaN
         return run(host, _map(table.LEAKY_RELU, (slope,), host, values.dtype), values)
 
     return map_stored("leaky_relu", name, x, on_values)

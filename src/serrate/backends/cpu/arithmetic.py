@@ -18,11 +18,11 @@ from llvmlite import ir
 WORD, DOUBLE = ir.IntType(64), ir.DoubleType()
 
 # On known values; on integers; on floats.
-_ARITHMETIC: dict[type, tuple[Callable[..., Any], str, str | None]] = {
+_ARITHMETIC: dict[type, tuple[Callable[..., Any], str | None, str | None]] = {
     ast.Add: (operator.add, "add", "fadd"),
     ast.Sub: (operator.sub, "sub", "fsub"),
     ast.Mult: (operator.mul, "mul", "fmul"),
-    ast.Div: (operator.truediv, "", "fdiv"),
+    ast.Div: (operator.truediv, None, "fdiv"),
     ast.FloorDiv: (operator.floordiv, "sdiv", None),
     ast.Mod: (operator.mod, "srem", None),
     ast.BitAnd: (operator.and_, "and_", None),
@@ -69,6 +69,8 @@ def typed(builder: Any, value: Any, kind: Any = None) -> Any:
         return builder.shuffle_vector(first, first, zeros)
     if not is_known(value) or (isinstance(value, float) and not is_float(kind)):
         raise TypeError(f"a kernel uses {value} where it needs {kind}")
+    if not is_float(kind) and not -(2**63) <= value < 2**63:
+        raise TypeError(f"a kernel uses {value}, which is beyond a word")
     return kind(float(value) if is_float(kind) else int(value))
 
 
@@ -82,12 +84,18 @@ def truth(builder: Any, value: Any) -> Any:
 
 
 def apply(builder: Any, op: ast.AST, left: Any, right: Any) -> Any:
+    if type(op) not in _ARITHMETIC and type(op) not in _COMPARISONS:
+        raise SyntaxError(f"a kernel has no {type(op).__name__}")
     if is_known(left) and is_known(right):
         return (_ARITHMETIC.get(type(op)) or _COMPARISONS[type(op)])[0](left, right)
     kind = common_type([left, right])
     left, right = typed(builder, left, kind), typed(builder, right, kind)
     if type(op) in _ARITHMETIC:
-        return getattr(builder, str(_ARITHMETIC[type(op)][1 + is_float(kind)]))(left, right)
+        _, on_integers, on_reals = _ARITHMETIC[type(op)]
+        instruction = on_reals if is_float(kind) else on_integers
+        if instruction is None:
+            raise SyntaxError(f"a kernel has no {type(op).__name__} for {kind}")
+        return getattr(builder, instruction)(left, right)
     symbol = _COMPARISONS[type(op)][1]
     on_floats = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
     holds = (on_floats if is_float(kind) else builder.icmp_signed)(symbol, left, right)

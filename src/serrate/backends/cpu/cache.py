@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+from typing import Any
 
 _CHECKSUM_BYTES = 32
 
@@ -50,9 +50,12 @@ def write(name: str, key: bytes, code: bytes) -> None:
             os.remove(draft)
 
 
-def digest_of_files(paths: Iterable[str]) -> str:
+def digest_of_sources(package: Any) -> str:
+    """Of the Python files in a folder of `importlib.resources`, which may be in a zip file."""
     digest = hashlib.sha256()
-    for path in paths:
-        with open(path, "rb") as file:
-            digest.update(file.read())
+    for item in sorted(package.iterdir(), key=lambda item: item.name):
+        if item.name.endswith(".py"):
+            digest.update(item.read_bytes())
+        elif item.name != "__pycache__" and item.is_dir():
+            digest.update(digest_of_sources(item).encode())
     return digest.hexdigest()

@@ -54,10 +54,10 @@ class Kernel:
 
 @functools.cache
 def _sources() -> str:
-    """A digest of this back end's code, so that an upgrade or an edit retires old kernels."""
-    here = os.path.dirname(__file__)
-    files = (os.path.join(root, name) for root, _, names in os.walk(here) for name in names)
-    return cache.digest_of_files(sorted(file for file in files if file.endswith(".py")))
+    """A digest of the package's code, so that an upgrade or an edit retires old kernels."""
+    import importlib.resources
+
+    return cache.digest_of_sources(importlib.resources.files("serrate"))
 
 
 def entry_points(function: str, parameters: Sequence[str]) -> str:

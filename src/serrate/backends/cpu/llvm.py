@@ -35,11 +35,13 @@ class Target(NamedTuple):
 
 @functools.cache
 def target() -> Target:
-    """This processor, or the one that `SERRATE_CPU` names as LLVM does."""
+    """This processor, or with `SERRATE_CPU=generic` the baseline of its architecture."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     triple = binding.get_process_triple()
     if processor := os.environ.get("SERRATE_CPU"):
+        if processor != "generic":  # LLVM ends the process for a name that it does not know
+            raise ValueError(f"SERRATE_CPU must be 'generic' or unset, but is {processor!r}")
         return Target(triple, processor, "")
     try:
         features = binding.get_host_cpu_features().flatten()

@@ -96,8 +96,10 @@ class _Frame:
             self.builder.unreachable()
             return None
         values = [value for value, _ in arrivals]
-        if len(values) == 1 or values[0] is None:
+        if len(values) == 1 or all(value is None for value in values):
             return values[0]
+        if any(value is None for value in values):
+            raise SyntaxError(f"{self.tree.name} must return a value on every path or on none")
         if isinstance(values[0], tuple):
             places = range(len(values[0]))
             return tuple(self.merge([(v[i], b) for v, b in arrivals], block) for i in places)
@@ -139,6 +141,8 @@ class _Frame:
 
     def count(self, target: ast.expr, bounds: list[Any], body: list[ast.stmt]) -> None:
         builder = self.builder
+        if bounds[2:] and is_known(bounds[2]) and bounds[2] < 1:
+            raise SyntaxError(f"a kernel cannot count by {bounds[2]}")
         start, stop, step = (typed(builder, n) for n in [*[0] * (len(bounds) == 1), *bounds, 1][:3])
         counter = arithmetic.on_stack(builder, WORD)
         builder.store(start, counter)
@@ -220,6 +224,8 @@ class _Frame:
             return function.emit(self.builder, *arguments)
         if function is min or function is max:
             return arithmetic.extreme(self.builder, function, *arguments)
+        if not inspect.isfunction(function):
+            raise SyntaxError(f"a kernel cannot call {function}")
         return _Frame(self.builder, function).call(arguments)
 
 

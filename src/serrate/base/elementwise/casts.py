@@ -10,10 +10,11 @@ from serrate.base.elementwise.expr import Expr, checked, fabs, trunc, where
 
 def cast(x: Expr, dtype: DType) -> Expr:
     """Convert, failing on a value out of range. A float loses its fraction to an integer."""
-    if dtype is x.dtype or dtype is BOOL or x.dtype is BOOL:
+    # A half type may be float32 so far, within a fused function, so it is rounded all the same.
+    if (dtype is x.dtype and not dtype.is_half) or dtype is BOOL or x.dtype is BOOL:
         return x.to(dtype)
     if dtype.kind == "float":
-        y = x.to(dtype)
+        y = Expr("convert", dtype, x)
         fits = ~fabs(y).equals(math.inf)
         return checked(y, fits | fabs(x).equals(math.inf) if x.dtype.kind == "float" else fits)
     low, high = dtype.bounds

@@ -1,0 +1,40 @@
+"""Measures one workload under every condition."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+import torch
+
+import serrate as sr
+from benchmarks.compare import Result, compare, threads
+from benchmarks.ragged import RAGGED
+from benchmarks.report import milliseconds
+from benchmarks.timing import Call
+from benchmarks.workloads import FOUNDING, Variant
+
+WORKLOADS = FOUNDING + RAGGED
+CONDITIONS = ("One thread", "After a torch op", "On torch tensors", "float64", "One row has half")
+
+
+def measure(name: str, rounds: int, with_variants: bool) -> tuple[Result, list[str]]:
+    """A workload's result, and a cell for each of the other conditions."""
+    warnings.filterwarnings("ignore", "Sparse ")
+    (workload,) = (w for w in WORKLOADS if w.name == name)
+    with threads(sr.get_num_threads()):
+        result = compare(workload.build(Variant()), rounds)
+        if not with_variants:
+            return result, []
+
+        def cell(variant: Variant, before: Call | None = None) -> str:
+            other = compare(workload.build(variant), rounds // 4 + 1, before, like=result)
+            return f"{milliseconds(other.ours)} ({other.ratio:.1f})"
+
+        with threads(1):
+            cells = [cell(Variant())]
+        cells.append(cell(Variant(), torch.ones(1 << 17).sin))
+        cells.append("" if "own" in name or "collate" in name else cell(Variant(on_torch=True)))
+        cells.append("" if "unzip" in name else cell(Variant(dtype=np.float64)))
+        cells.append("" if "split" in name else cell(Variant(skewed=True)))
+    return result, cells
