@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from serrate.backends.cpu import kernel, llvm, render
-from serrate.base.dtypes import FLOAT16, FLOAT32, FLOAT64
+from serrate.backends.cpu.layout import Layout
+from serrate.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from serrate.base.elementwise import table
 from serrate.base.elementwise.expr import element
 from serrate.base.elementwise.program import Program
@@ -33,6 +34,26 @@ def test_elementwise_kernels_compile_for_arm(function, dtype):
     assert struct.unpack_from("<H", llvm.compile_object(text, ARM), 18) == (ELF_MACHINE_ARM,)
 
 
+@pytest.mark.parametrize(
+    ("name", "constants"),
+    [
+        ("pool.launch", ()),
+        ("pool.worker", ()),
+        ("padding.pad", (INT64, False)),
+        ("blocks.pieces", (False,)),
+        ("checks.compressed", (INT64, INT64, True)),
+        ("ordering.sort_rows", (INT64, FLOAT16, False, True, False)),
+        (
+            "reductions.reduce",
+            ("max", Layout(INT64, FLOAT16, FLOAT32, 32, True, False), FLOAT32, None, False),
+        ),
+    ],
+)
+def test_written_kernels_compile_for_arm(name, constants):
+    code = llvm.compile_object(kernel.kernel_text(name, constants), ARM)
+    assert struct.unpack_from("<H", code, 18) == (ELF_MACHINE_ARM,)
+
+
 def test_no_kernel_names_an_instruction_set():
     sources = [path.read_text() for path in Path(kernel.__file__).parent.rglob("*.py")]
     assert len(sources) > 10
@@ -44,10 +65,12 @@ def test_the_baseline_processor_gives_the_same_answers(monkeypatch):
     monkeypatch.setenv("SERRATE_CPU", "generic")
     chosen = "(accuracy and (sin or tanh or 1.5) and not asin and not sinh and not atanh)"
     chosen += " or edges or (equals_a_loop and float32 and numpy)"
+    chosen += " or (equal_a_loop and float16 and not bfloat16 and not torch)"
     files = [
         "tests/sparse/test_accuracy.py",
         "tests/sparse/test_unary.py",
         "tests/test_operators.py",
+        "tests/ragged/test_arithmetic_over_rows.py",
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)

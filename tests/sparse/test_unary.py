@@ -104,7 +104,8 @@ def cast(values, dtype):
 def test_casts_equal_numpys(old, rng):
     x = np.append(rng.random(99) * 120, 0).astype(numpy_dtype(old))
     for new in DTYPES:
-        assert_same(cast(x, new), x.astype(float).astype(numpy_dtype(new)))
+        expected = x.astype(float).astype(numpy_dtype(new))
+        assert_same(cast(x, new), expected)
 
 
 def test_casts_are_exact_at_the_edges(host):
