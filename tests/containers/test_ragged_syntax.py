@@ -68,9 +68,9 @@ def test_operators_equal_the_hosts(operation, host):
     x = sr.asragged(DOCUMENTS).to(host)
     y = sr.ragged.reverse(sr.asragged(DOCUMENTS).to(host))
     a, b = x.values.values, y.values.values
-    for scalar in (3, np.int64(3), np.array(3), on(host, 3)):
-        assert_same(operation(x, scalar).values.values, operation(a, 3))
-        assert_same(operation(scalar, x).values.values, operation(3, a))
+    for scalar, native in [(3, 3), (np.int64(3), 3), (np.array(3), 3), (on(host, 3),) * 2]:
+        assert_same(operation(x, scalar).values.values, operation(a, native))
+        assert_same(operation(scalar, x).values.values, operation(native, a))
     assert_same(operation(x, y).values.values, operation(a, b))
     assert operation(x, y).values.offsets is x.values.offsets
 
@@ -133,7 +133,7 @@ X, OTHER = sr.asragged(ROWS), sr.asragged([[1, 2, 3], [4, 5], [6]])
         (lambda: X[3], IndexError, "row 3 is out of range for 3 rows"),
         (lambda: X[[0, -4]], IndexError, r"index\[1\] = -4 is out of range"),
         (lambda: X[[True]], IndexError, "a mask must have 3 items"),
-        (lambda: X[:, 1], IndexError, "index 1 is out of range for row 1, of 1 elements"),
+        (lambda: X[:, 1], IndexError, "index 1 is out of range for row 1 of those selected"),
         (lambda: X[:, :, 0], IndexError, "x has 2 axes"),
         (lambda: X[None], IndexError, "None can add an axis only after"),
         (lambda: X[:, [0]], TypeError, "an array can select only rows"),
@@ -169,3 +169,26 @@ def test_bad_arguments(call, error, message):
 def test_hosts_do_not_mix(torch):
     with pytest.raises(TypeError, match="the right is torch's and the left operand is numpy's"):
         X + X.to("torch")
+
+
+def test_typed_scalars_keep_their_dtype_and_their_tangent(torch):
+    assert (sr.Ragged(np.int8([100]), [0, 1]) * np.int64(3)).tolist() == [[300]]
+    assert (sr.Ragged(np.float32([0.1]), [0, 1]) == np.float64(0.1)).tolist() == [[False]]
+    x, forward = sr.Ragged(torch.tensor([1.0, 2.0]), [0, 2]), torch.autograd.forward_ad
+    with forward.dual_level():
+        scale = forward.make_dual(torch.tensor(3.0), torch.tensor(1.0))
+        assert forward.unpack_dual((x * scale).values).tangent.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="too large"):
+        x + 2**70
+
+
+def test_empty_pieces_change_no_dtype_and_lose_none(host):
+    assert sr.concat([sr.asragged([[]]), sr.asragged([[1, 2]])], 1).dtype == np.int64
+    empty = sr.Ragged(on(host, np.zeros((0, 3), np.int8)), [0])
+    assert_same(sr.Ragged.from_rows([empty, empty]).values.values, empty.values)
+    deep = sr.asragged(DOCUMENTS).to(host)
+    assert sr.Ragged.from_rows([deep, deep[:0], deep[1:]]).tolist() == [
+        DOCUMENTS,
+        [],
+        DOCUMENTS[1:],
+    ]

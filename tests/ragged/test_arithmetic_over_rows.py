@@ -285,3 +285,13 @@ def test_per_row_arguments_may_be_ragged_as_the_outer_levels_are(host):
     assert r.window(documents, r.argmax(documents), 1).tolist() == [[[3], [4]], [], [[9]]]
     assert r.filter(documents, centred < 0).tolist() == [[[1], []], [], [[5]]]
     assert r.group(documents, [1, 0, 1]).tolist() == [[[]], [[[1, 3], [4]], [[5, 9]]]]
+
+
+def test_large_integers_keep_their_differences(host):
+    x = sr.asragged([[2**24, 2**24 + 1]]).to(host)
+    assert r.softmax(x).values.tolist() == pytest.approx([0.268941, 0.731059], abs=1e-6)
+    assert r.sum(x - 1, weights=on(host, np.float16([1, 0]))).tolist() == [2**24 - 1]
+
+
+def test_a_ragged_numpy_mask_serves_any_host(host):
+    assert r.filter(X.to(host), X > 1).tolist() == [[2], [], [3]]

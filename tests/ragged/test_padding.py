@@ -51,7 +51,9 @@ def test_each_level_gets_an_axis(host):
         [[5, 6]],
     ]
     assert sr.ragged.mask(x, (None, 4)).tolist() == (sr.ragged.pad(x, (2, 4)) != 0).tolist()
-    with pytest.raises(ValueError, match=r"row 2 has 3 elements, more than length\[1\] = 2"):
+    with pytest.raises(
+        ValueError, match=r"row \[2\]\[0\] has 3 elements, more than length\[1\] = 2"
+    ):
         sr.ragged.pad(x, (2, 2))
     with pytest.raises(ValueError, match="one item for each ragged level of x, which has 2"):
         sr.ragged.pad(x, 3)
@@ -137,3 +139,10 @@ def test_a_fill_that_the_dtype_cannot_hold_is_refused(dtype, fill):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_out_must_not_overlap_an_inner_level():
+    memory = np.arange(8)
+    x = sr.Ragged(sr.Ragged(memory[:3], [0, 1, 3]), [0, 2])
+    with pytest.raises(ValueError, match="out must not share memory"):
+        sr.ragged.pad(x, out=memory[:4].reshape(1, 2, 2))

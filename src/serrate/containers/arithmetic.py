@@ -15,6 +15,7 @@ from serrate.containers.offsets import first_true
 from serrate.containers.spans import numbers_of
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
+from serrate.hosts.numpy import NUMPY
 
 if TYPE_CHECKING:
     from serrate.containers.ragged import Ragged
@@ -56,6 +57,8 @@ def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
 def _compute(operation: Callable[..., Array], *operands: Any) -> Array:
     try:
         return operation(*operands)
+    except OverflowError as error:
+        raise ValueError(f"the other operand is too large: {error}") from None
     except RuntimeError as error:  # torch's word for a dtype that lacks the operation
         raise (MemoryError if "allocate" in str(error) else TypeError)(str(error)) from None
 
@@ -66,11 +69,13 @@ def _with_scalar(x: Ragged, operation: Callable[..., Array], other: Any, reflect
         remedy = "sr.ragged.broadcast gives each row's elements a value"
         found = f"an array of shape {tuple(other.shape)}; {remedy}"
         raise TypeError(f"the other operand must be a scalar or a Ragged, but is {found}")
-    if not getattr(other, "requires_grad", False):
-        number = dtypes.as_number(other, "the other operand")
+    # The host's own scalars stay as they are, with their dtype and their gradient.
+    host = NUMPY if isinstance(other, np.generic) else host
+    if host is None or (host is NUMPY and host is not x._host):
+        number = dtypes.as_number(other, "the other operand, unless it is a Ragged,")
         other = bool(number) if checks.is_bool(other) else number
-    elif host is not x._host:
-        arguments.same_host(x._host, other, "the other operand", "x")
+    else:
+        arguments.require_one_host(host, x._host, "the other operand", "x")
     dtype = x._host.view(values, "x").dtype
     if type(other) is int and dtype.is_integer and not dtype.bounds[0] <= other <= dtype.bounds[1]:
         # torch would wrap the number around.

@@ -111,7 +111,8 @@ def _column(x: Ragged, index: Any) -> Array:
     offsets = numbers_of(x._host, x._offsets)
     lengths = np.diff(offsets)
     if (row := first_true(lengths <= min(max(i, ~i), _FAR))) is not None:
-        raise IndexError(f"index {i} is out of range for row {row}, of {lengths[row]} elements")
+        found = f"row {row} of those selected, which has {lengths[row]} elements"
+        raise IndexError(f"index {i} is out of range for {found}")
     places = (offsets[:-1] if i >= 0 else offsets[1:]) + (i if len(lengths) else 0)
     return take_elements(x._host, x._values, x._host.from_numpy(places))
 
@@ -128,7 +129,7 @@ def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
         raise IndexError(
             f"None can add an axis only after the first {len(levels) + 1}, as trailing"
         )
-    if any(map(_is_array, key[1:])):
+    if any(map(_is_array, key[1:])) or any(isinstance(item, Container) for item in key):
         raise TypeError("an array can select only rows; within them, use sr.ragged.filter")
     for item in key[1:]:
         if item is not None and not isinstance(item, slice):
@@ -153,9 +154,9 @@ def get_item(x: Ragged, key: Any) -> Array:
 
 
 def _indexed(x: Ragged, values: Array, key: list[Any]) -> Array:
-    """`values[key]`, with the negative steps that torch lacks."""
+    """`values[key]`, with the negative and huge steps that torch lacks."""
     if isinstance(values, Container) or not any(
-        isinstance(k, slice) and _bounds(k)[2] < 0 for k in key
+        isinstance(k, slice) and not 0 < _bounds(k)[2] < 2**31 for k in key
     ):
         return values[tuple(key)] if key else values
     ranges = [range(size) for size in values.shape]

@@ -71,7 +71,8 @@ def check_alike(xs: Sequence[Ragged], axis: int) -> None:
 def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) -> Array:
     first = xs[0]
     if not isinstance(first, Ragged):
-        return on_dense(xs, axis)
+        # With no elements, a piece made from lists has only a guess for a dtype.
+        return on_dense([x for x in xs if axis or len(x)] or xs[:1], axis)
     host = first._host
     values = concat_rows([x._values for x in xs], max(axis - 1, 0), on_dense)
     if axis > 1:

@@ -13,7 +13,7 @@ from serrate.base.view import Array, View
 from serrate.containers.offsets import check_offsets
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run
-from serrate.dispatch.targets import target
+from serrate.dispatch.targets import refuse_overlap
 from serrate.hosts.host import Host
 from serrate.primitives.padding import Pad
 
@@ -23,8 +23,7 @@ _pad_to = functools.lru_cache(Pad)
 def _flattened(host: Host, x: View, out: Array) -> View:
     if x.strides is not None:  # it may be copied
         require_room([(x.shape, x.dtype)])
-        if out is not None and target(host, out, "out").overlaps(x):
-            raise ValueError("out must not share memory with an input, but does")
+        refuse_overlap(host, out, x.owner)
     return host.view(x.owner.reshape(-1), "input")
 
 

@@ -35,10 +35,16 @@ def check_targets(
     if host.wants_gradient((*inputs, *targets)):
         remedy = "let the call allocate its result, or turn gradients off"
         raise ValueError(f"{names[0]} cannot be written where a gradient is wanted; {remedy}")
-    _refuse_overlap(inputs, targets, names)
+    _sweep(inputs, targets, names)
 
 
-def _refuse_overlap(inputs: Sequence[View], targets: Sequence[View], names: Sequence[str]) -> None:
+def refuse_overlap(host: Host, out: Array, *inputs: Array) -> None:
+    """For inputs that reach the primitive only as copies."""
+    if out is not None:
+        _sweep([host.view(x, "x") for x in inputs], [target(host, out, "out")], ["out"])
+
+
+def _sweep(inputs: Sequence[View], targets: Sequence[View], names: Sequence[str]) -> None:
     """Sweep through memory, so that only arrays whose extents meet are compared."""
     views = (*targets, *inputs)
     reaching: list[tuple[int, int]] = []

@@ -56,7 +56,7 @@ def embedding_bag(table: Array, ids: Any, mode: str = "sum", *, weights: Any = N
         raise ValueError("table must have at least one axis, but is 0-D")
     rows = Rows(ids, "ids")
     if rows.host.name == "numpy":
-        rows = Rows(rows.whole.to(host.name))
+        rows = Rows(rows.whole.to(host.name), "ids")
     arguments.require_one_host(rows.host, host, "ids", "table")
     picks, dtype = _checked_ids(host, rows, cells.shape[0]), cells.dtype
     if mode == "sum":

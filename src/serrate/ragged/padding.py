@@ -16,6 +16,7 @@ from serrate.containers.offsets import first_true, offsets_from_lengths
 from serrate.containers.ragged import Ragged, check_size
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run
+from serrate.dispatch.targets import refuse_overlap
 from serrate.primitives.padding import Pad, Unpad
 
 _SIDES = ("right", "left")
@@ -24,13 +25,17 @@ _OVERLONG = ("error", "keep_first", "keep_last")
 _pad = functools.lru_cache(Pad)
 
 
-def _width(level: Ragged, length: Any, argument: str, overlong: str, multiple_of: int) -> int:
+def _width(
+    x: Ragged, depth: int, length: Any, argument: str, overlong: str, multiple_of: int
+) -> int:
+    level = x._levels()[depth] if depth else x
     width = level._longest if length is None else checks.count(length, argument)
     width += -width % multiple_of
     if width < level._longest and overlong == "error":
         lengths = np.diff(level._host.view(level._offsets, "offsets").as_numpy())
         row = first_true(lengths > width) or 0
-        found = f"row {row} has {lengths[row]} elements, more than {argument} = {length}"
+        name = x._row_name(row, depth)
+        found = f"{name} has {lengths[row]} elements, more than {argument} = {length}"
         found += f" rounded up to {width}" if width != length else ""
         remedy = f"pass a length of {level._longest}, or overlong='keep_first' or 'keep_last'"
         raise ValueError(f"{found}; {remedy}")
@@ -48,19 +53,17 @@ def _padded(
         multiple_of = checks.count(multiple_of, "multiple_of", 1)
     host = x._host
     if isinstance(x._values, Ragged) or isinstance(length, (tuple, list)):
-        values, width = _inner_levels(x, length, fill, side, overlong, multiple_of)
+        values, width = _inner_levels(x, length, fill, side, overlong, multiple_of, out)
     else:
-        values, width = (
-            host.view(x._values, "x"),
-            _width(x, length, "length", overlong, multiple_of),
-        )
+        width = _width(x, 0, length, "length", overlong, multiple_of)
+        values = host.view(x._values, "x")
     pattern = b"" if type(fill) is int and not fill else dtypes.encode(fill, values.dtype, "fill")
     primitive = _pad(width, side == "left", overlong == "keep_last", pattern)
     return run(host, primitive, values, host.view(x._offsets, "offsets"), out=out)
 
 
 def _inner_levels(
-    x: Ragged, length: Any, fill: Any, side: str, overlong: str, multiple_of: int
+    x: Ragged, length: Any, fill: Any, side: str, overlong: str, multiple_of: int, out: Array
 ) -> tuple[View, int]:
     """The elements of the outermost level, themselves padded, and that level's width."""
     levels = x._levels()
@@ -69,12 +72,13 @@ def _inner_levels(
         rule = f"a tuple with one item for each ragged level of x, which has {len(levels)}"
         raise ValueError(f"length must be {rule}, but is {length!r}")
     widths = [
-        _width(level, wanted, f"length[{i}]", overlong, multiple_of)
-        for i, (level, wanted) in enumerate(zip(levels, lengths))
+        _width(x, i, wanted, f"length[{i}]", overlong, multiple_of)
+        for i, wanted in enumerate(lengths)
     ]
     values = x._host.view(levels[-1]._values, "x")
     if len(levels) > 1:
         require_room([((len(x), *widths, *values.shape[1:]), values.dtype)])
+        refuse_overlap(x._host, out, values.owner, *(level._offsets for level in levels))
         inner = _padded(x._values, widths[1:], fill, side, overlong, 1, None)
         values = x._host.view(inner, "x")
     return values, widths[0]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from serrate.base import dtypes
-from serrate.base.dtypes import accumulator
 from serrate.base.elementwise import table
 from serrate.base.elementwise.expr import Expr, fabs, where
 from serrate.base.view import Array
@@ -138,8 +137,7 @@ def logsumexp(x: Any) -> Array:
     array([1000.693,     -inf])
     """
     rows = Rows(x)
-    rows.real()
-    wide = accumulator(rows.float_type())
+    wide = rows.working_float()
     values = rows.converted(rows.values.owner, wide)
     peaks = rows.apply(_finite_or_zero, rows.run_detached(Extreme("max", wide), values))
     totals = rows.run(Sum(wide, wide), rows.apply(_shifted_exp, values, rows.at_elements(peaks)))

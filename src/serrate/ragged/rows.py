@@ -14,9 +14,11 @@ from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.containers.arithmetic import require_same_rows
 from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
+from serrate.containers.ragged import Ragged
 from serrate.containers.spans import Integers, numbers_of
 from serrate.dispatch import arguments
 from serrate.dispatch.running import evaluate, run, run_on
+from serrate.hosts.numpy import NUMPY
 from serrate.primitives.elementwise import conversion, formula
 from serrate.primitives.primitive import Primitive
 from serrate.primitives.reductions import Broadcast
@@ -37,10 +39,10 @@ def row_operator(function: F) -> F:
 class Rows:
     """The innermost level of a ragged argument."""
 
-    __slots__ = ("host", "level", "offsets", "values", "whole")
+    __slots__ = ("argument", "host", "level", "offsets", "values", "whole")
 
     def __init__(self, obj: Any, argument: str = "x") -> None:
-        self.whole = to_ragged(obj, argument)
+        self.whole, self.argument = to_ragged(obj, argument), argument
         self.level, self.host = self.whole._levels()[-1], self.whole._host
         self.values = self.host.view(self.level._values, argument)
         self.offsets = self.host.view(self.level._offsets, argument)
@@ -92,6 +94,10 @@ class Rows:
         dtype = self.values.dtype
         return dtype if dtype.has_gradient else self.host.default_float()
 
+    def working_float(self) -> DType:
+        """What to compute in. float32 would round away the differences between large integers."""
+        return dtypes.accumulator(self.real()) if self.values.dtype.has_gradient else dtypes.FLOAT64
+
     def per_element(self, values: Array) -> Array:
         return self.whole._around(values)
 
@@ -99,29 +105,30 @@ class Rows:
         """One value for each row, or a new innermost level, inside the outer levels."""
         return self.whole._around(values, depth=-1)
 
+    def _elements_of(self, obj: Any, argument: str, like: Ragged) -> Array:
+        """The elements of a ragged argument with the rows of `like`."""
+        other = to_ragged(obj, argument)
+        is_float = other._host.view(other._elements(), argument).dtype.has_gradient
+        if other._host is NUMPY and not (is_float and isinstance(obj, Ragged)):
+            other = other.to(self.host.name)  # as with flat lists, masks and ids
+        require_same_rows(like, other, (self.argument, argument))
+        return other._elements()
+
     def beside_elements(self, obj: Any, argument: str) -> View:
         """An argument with one item for each element: ragged as `x` is, or flat."""
         if is_ragged(obj) or _is_list_of_rows(obj):
-            other = to_ragged(obj, argument)
-            other = other.to(self.host.name) if isinstance(obj, list | tuple) else other
-            require_same_rows(self.whole, other, ("x", argument))
-            obj = other._elements()
-        view = arguments.beside(self.host, obj, argument)
+            obj = self._elements_of(obj, argument, self.whole)
+        view = arguments.beside(self.host, obj, argument, self.argument)
         if view.shape[:1] != (self.total,):
-            rule = f"{self.total} items, one for each element of x"
+            rule = f"{self.total} items, one for each element of {self.argument}"
             raise ValueError(f"{argument} must have {rule}, but has shape {view.shape}")
         return view
 
     def beside_rows(self, obj: Any, argument: str) -> Array:
         """An argument with one item for each row: flat, or ragged as the outer levels are."""
-        depth = len(self.whole._levels()) - 1
-        if not depth or not (is_ragged(obj) or _is_list_of_rows(obj)):
+        if self.level is self.whole or not (is_ragged(obj) or _is_list_of_rows(obj)):
             return obj
-        other = to_ragged(obj, argument)
-        other = other.to(self.host.name) if isinstance(obj, list | tuple) else other
-        outer = self.per_row(self.offsets.owner[1:])
-        require_same_rows(outer, other, ("the outer levels", argument))
-        return other._elements()
+        return self._elements_of(obj, argument, self.per_row(self.offsets.owner[1:]))
 
 
 def _is_list_of_rows(obj: Any) -> bool:

@@ -64,7 +64,7 @@ def weighted_sums(
         found = f"{scales.dtype} of shape {scales.shape}; multiply x by them instead"
         raise ValueError(f"weights must be one real number for each element, but are {found}")
     if scales.dtype.has_gradient and not dtype.has_gradient:
-        dtype = scales.dtype
+        dtype = accumulator(scales.dtype)  # a half type could not hold the integers
     if dtype.kind != "complex":
         return row_sums(rows, values, dtype, scales, ids), dtype
     parts = rows.view(rows.host.as_real(values.owner))

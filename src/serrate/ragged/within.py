@@ -20,8 +20,7 @@ from serrate.ragged.rows import Rows, fill_bytes, row_operator
 
 
 def _softmax(rows: Rows, log: bool) -> Any:
-    rows.real()
-    wide = accumulator(rows.float_type())
+    wide = rows.working_float()
     result = rows.run(Softmax(wide, log), rows.converted(rows.values.owner, wide))
     return rows.per_element(rows.converted(result, rows.float_type()))
 
