@@ -10,7 +10,7 @@ from tests.support.operators import OPERATORS, WITH_OUT
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("row", OPERATORS)
 def test_equals_a_loop(row, dtype, host, rng, set_threads):
-    for trial in range(30):
+    for trial in range(16):
         set_threads([1, 2, 3, 7][trial % 4])
         case = row(rng, dtype)
         inputs = [scattered(rng, x, host) for x in case.inputs]

@@ -24,6 +24,7 @@ def hard_arguments(dtype):
         2.0**44,
     ]
     points += [2.0**-60, 0.5, 1, 2, 2.0**60, np.log(info.max), np.log(info.max) + np.log(2)]
+    points += [np.cbrt(info.max), np.sqrt(info.max)]
     points += [*np.arange(1, 60) * np.log(2) / 4, *np.arange(1, 90_000) * (np.pi / 2)]
     with np.errstate(all="ignore"):
         x = np.array(points, dtype)

@@ -49,7 +49,11 @@ def power(x: Expr, default_float: DType, p: float | Expr) -> Expr:
         return call(table.POW, x, default_float, p)
     if isinstance(p, float) or x.dtype.kind == "float":
         x = as_float(x, default_float)
-        if p not in SIMPLE_POWERS:
+        # A cube rounded twice can overflow where the true one does not.
+        if p == 3 and x.dtype is not FLOAT64:
+            wide = x.to(FLOAT64)
+            return (wide * wide * wide).to(x.dtype)
+        if p == 3 or p not in SIMPLE_POWERS:
             return table.POW(x, constant(p, FLOAT64))
         if p == 0.5:
             return table.SQRT(x)
