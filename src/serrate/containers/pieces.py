@@ -12,7 +12,7 @@ from serrate.containers.arithmetic import require_same_rows
 from serrate.containers.indexing import within_rows
 from serrate.containers.offsets import first_true, running_sums
 from serrate.containers.ragged import Ragged
-from serrate.containers.spans import copy_spans, numbers_of
+from serrate.containers.spans import copy_spans, interleaved, numbers_of
 from serrate.dispatch import arguments
 
 
@@ -81,6 +81,5 @@ def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) 
     if axis == 0:
         return Ragged(values, running_sums(np.concatenate([np.diff(o) for o in offsets])))
     bases = running_sums([o[-1] for o in offsets])
-    starts = np.stack([o[:-1] + base for o, base in zip(offsets, bases)], axis=1).ravel()
-    spans = running_sums(np.stack([np.diff(o) for o in offsets], axis=1).ravel())
+    starts, spans = interleaved((o[:-1] + base, np.diff(o)) for o, base in zip(offsets, bases))
     return Ragged(copy_spans(host, values, starts, spans, False), spans[:: len(xs)].copy())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,12 @@ Integers = NDArray[Any]
 def numbers_of(host: Host, array: Array) -> Integers:
     """Offsets or ids, read as int64."""
     return host.view(array, "x").as_numpy().astype(np.int64, copy=False)
+
+
+def interleaved(spans: Iterable[tuple[Integers, Integers]]) -> tuple[Integers, Integers]:
+    """Starts and offsets that give each row its span from each `(starts, lengths)` in turn."""
+    starts, lengths = (np.stack(arrays, axis=1).ravel() for arrays in zip(*spans))
+    return starts, running_sums(lengths)
 
 
 def count_spans(

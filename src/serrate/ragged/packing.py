@@ -19,7 +19,7 @@ from serrate.containers.casting import cast
 from serrate.containers.foreign import to_ragged
 from serrate.containers.offsets import first_true, running_sums
 from serrate.containers.ragged import Ragged, nested
-from serrate.containers.spans import Integers, copy_spans, count_spans
+from serrate.containers.spans import Integers, copy_spans, count_spans, interleaved
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_named
 from serrate.dispatch.running import run_on
@@ -143,11 +143,8 @@ class Packed:
             (np.full_like(lengths, -1), lengths - predicted),
         ]
         in_order = spans if checks.flag(shifted, "shifted") else spans[::-1]
-        starts, sizes = (np.stack(pair, axis=1).ravel() for pair in zip(*in_order))
         pattern = dtypes.encode(checks.integer(ignore, "ignore"), INT64, "ignore")
-        return copy_spans(host, wide, starts, running_sums(sizes), False, pattern).reshape(
-            self._shape
-        )
+        return copy_spans(host, wide, *interleaved(in_order), False, pattern).reshape(self._shape)
 
     def _rows_of(self, values: Array, offsets: Array) -> Ragged:
         return nested(values, [*self._structure[:-1], offsets])

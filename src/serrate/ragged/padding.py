@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from serrate.base import checks, dtypes
+from serrate.base import checks
 from serrate.base.errors import named
 from serrate.base.memory import require_room
 from serrate.base.view import Array, View
 from serrate.containers.foreign import to_ragged
 from serrate.containers.offsets import first_true, offsets_from_lengths
 from serrate.containers.ragged import Ragged, check_size
+from serrate.containers.spans import numbers_of
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run
 from serrate.dispatch.targets import refuse_overlap
 from serrate.primitives.padding import Pad, Unpad
+from serrate.ragged.rows import fill_bytes
 
 _SIDES = ("right", "left")
 _OVERLONG = ("error", "keep_first", "keep_last")
@@ -32,7 +34,7 @@ def _width(
     width = level._longest if length is None else checks.count(length, argument)
     width += -width % multiple_of
     if width < level._longest and overlong == "error":
-        lengths = np.diff(level._host.view(level._offsets, "offsets").as_numpy())
+        lengths = np.diff(numbers_of(level._host, level._offsets))
         row = first_true(lengths > width) or 0
         name = x._row_name(row, depth)
         found = f"{name} has {lengths[row]} elements, more than {argument} = {length}"
@@ -57,7 +59,7 @@ def _padded(
     else:
         width = _width(x, 0, length, "length", overlong, multiple_of)
         values = host.view(x._values, "x")
-    pattern = b"" if type(fill) is int and not fill else dtypes.encode(fill, values.dtype, "fill")
+    pattern = fill_bytes(fill, values.dtype, "fill")
     primitive = _pad(width, side == "left", overlong == "keep_last", pattern)
     return run(host, primitive, values, host.view(x._offsets, "offsets"), out=out)
 

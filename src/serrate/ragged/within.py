@@ -12,8 +12,7 @@ from serrate.base.errors import named
 from serrate.base.view import Array
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.indexing import within_rows
-from serrate.containers.offsets import running_sums
-from serrate.containers.spans import copy_spans, count_spans
+from serrate.containers.spans import copy_spans, count_spans, interleaved
 from serrate.dispatch import arguments
 from serrate.primitives.rowwise import RunningSum, Softmax
 from serrate.ragged.rows import Rows, fill_bytes, row_operator
@@ -81,8 +80,7 @@ def shift(x: Any, by: int, *, fill: complex = 0) -> Any:
         if by > 0
         else [(starts + gaps, lengths - gaps), (nowhere, gaps)]
     )
-    sources, sizes = (np.stack(pair, axis=1).ravel() for pair in zip(*spans))
-    moved = copy_spans(rows.host, rows.values.owner, sources, running_sums(sizes), False, pattern)
+    moved = copy_spans(rows.host, rows.values.owner, *interleaved(spans), False, pattern)
     return rows.per_element(moved)
 
 
