@@ -76,11 +76,13 @@ def _sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
             results, cells = zip(*pool.map(job, [w.name for w in chosen]))
         if options.write:
-            bars = [(w.name, result.ratio, w.target) for w, result in zip(chosen, results)]
+            bars = [
+                (w.name, result.ratio, w.target) for w, result in zip(chosen, results) if w.target
+            ]
             draw(bars, ROOT / "docs" / "speed.svg")
         yield "Against the targets", _comparison(chosen, results)
         if "variants" in options.parts:
-            rows = ([w.name, *row] for w, row in zip(chosen, cells))
+            rows = ([w.name, *row] for w, row in zip(chosen, cells) if row)
             yield "Other conditions: ms (ratio)", table(["Workload", *CONDITIONS], rows)
     if "overheads" in options.parts:
         yield "Overheads", overheads.report(rounds)

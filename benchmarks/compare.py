@@ -52,7 +52,7 @@ def threads(count: int) -> Iterator[None]:
 def _arrays(result: Any) -> list[Any]:
     """A result as flat NumPy arrays. Stored zeros are dropped, as SciPy's `maximum` drops them."""
     if isinstance(result, list | tuple):
-        return [np.asarray(piece).ravel() for piece in result]
+        return [array for piece in result for array in _arrays(piece)]
     if isinstance(result, sr.Ragged):
         return [np.asarray(result.values).ravel()]
     if isinstance(result, ak.Array):
@@ -68,6 +68,7 @@ def _arrays(result: Any) -> list[Any]:
     else:
         return [np.asarray(result).ravel()]
     matrix = scipy.sparse.csr_array(tuple(map(np.asarray, parts)), tuple(result.shape), copy=True)
+    matrix.sort_indices()
     matrix.eliminate_zeros()
     return [matrix.data, matrix.indices, matrix.indptr]
 

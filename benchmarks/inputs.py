@@ -38,3 +38,20 @@ def csr(nnz: int, dtype: Any, skewed: bool = False) -> tuple[Any, Any, Any, tupl
     columns = place * stratum + np.random.default_rng(2).integers(stratum)
     shape = (len(lengths), width)
     return starts.astype(np.int32), columns.astype(np.int32), values((nnz,), dtype), shape
+
+
+def edges(nodes: int, count: int, kind: str = "uniform") -> tuple[NDArray[Any], NDArray[Any]]:
+    """Shuffled int32 rows and columns, a few of them repeated.
+
+    A "uniform" graph has lognormal row lengths and uniform columns. In a "power law" graph, both
+    ends follow Zipf's law with exponent 0.8.
+    """
+    rng = np.random.default_rng(4)
+    if kind == "power law":
+        shares = rng.permutation(np.arange(1, nodes + 1) ** -0.8)
+        rows, columns = rng.choice(nodes, (2, count), p=shares / shares.sum())
+    else:
+        shares = rng.lognormal(0, SIGMA, nodes)
+        rows = rng.choice(nodes, count, p=shares / shares.sum())
+        columns = rng.integers(0, nodes, count)
+    return rows.astype(np.int32), columns.astype(np.int32)

@@ -11,10 +11,11 @@ import serrate as sr
 from benchmarks.compare import Result, compare, threads
 from benchmarks.ragged import RAGGED
 from benchmarks.report import milliseconds
+from benchmarks.sparse import SPARSE
 from benchmarks.timing import Call
 from benchmarks.workloads import FOUNDING, Variant
 
-WORKLOADS = FOUNDING + RAGGED
+WORKLOADS = FOUNDING + RAGGED + SPARSE
 CONDITIONS = ("One thread", "After a torch op", "On torch tensors", "float64", "One row has half")
 
 
@@ -24,7 +25,7 @@ def measure(name: str, rounds: int, with_variants: bool) -> tuple[Result, list[s
     (workload,) = (w for w in WORKLOADS if w.name == name)
     with threads(sr.get_num_threads()):
         result = compare(workload.build(Variant()), rounds)
-        if not with_variants:
+        if not with_variants or not workload.target:
             return result, []
 
         def cell(variant: Variant, before: Call | None = None) -> str:

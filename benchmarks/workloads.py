@@ -157,7 +157,9 @@ def _split(shape: tuple[int, ...], axis: int, sizes: list[int], variant: Variant
     return Sides(ours, peers, copy_limit(*pieces), lambda out: ours(out=out))
 
 
-def workload(name: str, target: float, build: Callable[..., Sides], *arguments: Any) -> Workload:
+def workload(
+    name: str, target: float | None, build: Callable[..., Sides], *arguments: Any
+) -> Workload:
     return Workload(name, target, functools.partial(build, *arguments))
 
 

@@ -3,9 +3,9 @@
 from serrate import ragged, sparse
 from serrate.backends.cpu.launcher import get_num_threads, set_num_threads
 from serrate.containers.foreign import asragged
-from serrate.containers.native import assparse
 from serrate.containers.ragged import Ragged
-from serrate.containers.sparse import Coo, Csr
+from serrate.containers.sparse.formats import Coo, Csr
+from serrate.containers.sparse.native import assparse
 from serrate.dense.slice_layer import SliceLayer
 from serrate.dense.slicing import concat, split, strided_slice
 from serrate.dense.unzip import unzip

@@ -78,3 +78,10 @@ def free_memory() -> int:
             used = _fields(f"{folder}/memory.stat")
             free = min(free, int(limit) - used.get("anon", used.get("total_rss", 0)) + swap)
     return max(free, 0)
+
+
+@functools.cache
+def cache() -> int:
+    """The bytes of a core's second-level cache, or a usual size where the system does not say."""
+    size = _read("/sys/devices/system/cpu/cpu0/cache/index2/size").strip().removesuffix("K")
+    return min(max(int(size) << 10, 256 << 10), 4 << 20) if size.isdecimal() else 1 << 20

@@ -22,22 +22,23 @@ from serrate.containers.spans import (
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
 from serrate.dispatch.running import run_on
+from serrate.hosts.host import Host
 from serrate.primitives.blocks import Slice
 
 if TYPE_CHECKING:
     from serrate.containers.ragged import Ragged
 
-_ALL = slice(None)
+ALL = slice(None)
 _FAR = 2**62  # beyond any row, and safe to add a length to
 
 
-def _is_array(index: Any) -> bool:
+def is_array(index: Any) -> bool:
     return isinstance(index, list | range) or (host_of(index) is not None and index.ndim > 0)
 
 
-def _bounds(window: slice) -> tuple[int | None, int | None, int]:
+def bounds(window: slice, far: int = _FAR) -> tuple[int | None, int | None, int]:
     start, stop, step = (
-        None if n is None else max(-_FAR, min(checks.integer(n, "a slice bound"), _FAR))
+        None if n is None else max(-far, min(checks.integer(n, "a slice bound"), far))
         for n in (window.start, window.stop, window.step)
     )
     if step == 0:
@@ -65,7 +66,7 @@ def select_rows(x: Ragged, ids: Any, argument: str) -> Ragged:
 
 
 def _row_range(x: Ragged, window: slice) -> Ragged:
-    rows = range(len(x))[slice(*_bounds(window))]
+    rows = range(len(x))[slice(*bounds(window))]
     if rows == range(len(x)):
         return x
     if rows.step == 1:
@@ -94,7 +95,7 @@ def _resolved(bound: int | None, lengths: Integers, default: Any, backward: bool
 
 def within_rows(x: Ragged, window: slice) -> Ragged:
     """A copy of `row[window]` for each row."""
-    start, stop, step = _bounds(window)
+    start, stop, step = bounds(window)
     offsets, backward = numbers_of(x._host, x._offsets), step < 0
     lengths = np.diff(offsets)
     firsts = _resolved(start, lengths, lengths - 1 if backward else lengths * 0, backward)
@@ -124,12 +125,12 @@ def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
     dots = [i for i, item in enumerate(key) if item is Ellipsis]
     if used > ndim or len(dots) > 1:
         raise IndexError(f"x has {ndim} axes, but the index has {used} and {len(dots)} ellipses")
-    key = (*key[: dots[0]], *[_ALL] * (ndim - used), *key[dots[0] + 1 :]) if dots else key
+    key = (*key[: dots[0]], *[ALL] * (ndim - used), *key[dots[0] + 1 :]) if dots else key
     if any(item is None for item in key[: len(levels) + 1]):
         raise IndexError(
             f"None can add an axis only after the first {len(levels) + 1}, as trailing"
         )
-    if any(map(_is_array, key[1:])) or any(isinstance(item, Container) for item in key):
+    if any(map(is_array, key[1:])) or any(isinstance(item, Container) for item in key):
         raise TypeError("an array can select only rows; within them, use sr.ragged.filter")
     for item in key[1:]:
         if item is not None and not isinstance(item, slice):
@@ -138,29 +139,29 @@ def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def get_item(x: Ragged, key: Any) -> Array:
-    rows, *rest = _spelled_out(x, key if isinstance(key, tuple) else (key,)) or (_ALL,)
+    rows, *rest = _spelled_out(x, key if isinstance(key, tuple) else (key,)) or (ALL,)
     if isinstance(rows, slice):
         x = _row_range(x, rows)
-    elif _is_array(rows):
+    elif is_array(rows):
         x = select_rows(x, rows, "index")
     else:
-        return _indexed(x, _row(x, rows), rest)
+        return indexed(x._host, _row(x, rows), rest)
     if not rest:
         return x
     if not isinstance(rest[0], slice):
-        return _indexed(x, _column(x, rest[0]), [_ALL, *rest[1:]])
-    x = x if _bounds(rest[0]) == (None, None, 1) else within_rows(x, rest[0])
-    return x._holding(x._host, _indexed(x, x._values, [_ALL, *rest[1:]]), x._offsets)
+        return indexed(x._host, _column(x, rest[0]), [ALL, *rest[1:]])
+    x = x if bounds(rest[0]) == (None, None, 1) else within_rows(x, rest[0])
+    return x._holding(x._host, indexed(x._host, x._values, [ALL, *rest[1:]]), x._offsets)
 
 
-def _indexed(x: Ragged, values: Array, key: list[Any]) -> Array:
+def indexed(host: Host, values: Array, key: list[Any]) -> Array:
     """`values[key]`, with the negative and huge steps that torch lacks."""
     if isinstance(values, Container) or not any(
-        isinstance(k, slice) and not 0 < _bounds(k)[2] < 2**31 for k in key
+        isinstance(k, slice) and not 0 < bounds(k)[2] < 2**31 for k in key
     ):
         return values[tuple(key)] if key else values
     ranges = [range(size) for size in values.shape]
-    for axis, item in enumerate(k for k in key if k is not None):
+    for axis, item in enumerate(k for k in key if k is not None and k is not Ellipsis):
         ranges[axis] = ranges[axis][item] if isinstance(item, slice) else ranges[axis]
-    copy = run_on(x._host, Slice(ranges), values)
-    return copy[tuple(_ALL if isinstance(item, slice) else item for item in key)]
+    copy = run_on(host, Slice(ranges), values)
+    return copy[tuple(ALL if isinstance(item, slice) else item for item in key)]

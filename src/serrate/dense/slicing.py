@@ -6,14 +6,15 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from serrate.base import checks
 from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.containers import pieces
 from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
+from serrate.containers.sparse import operands
+from serrate.containers.sparse import pieces as sparse_pieces
 from serrate.dispatch import arguments
+from serrate.dispatch.lookup import is_dense
 from serrate.dispatch.running import run, run_all, run_into
 from serrate.dispatch.targets import target
 from serrate.hosts.host import Host
@@ -79,7 +80,9 @@ def piece_targets(host: Host, arrays: Any, argument: str) -> tuple[list[View], l
 
 def _refuse_out(out: Any) -> None:
     if out is not None:
-        raise TypeError(f"out must be None for ragged arrays, but is {checks.describe(out)}")
+        raise TypeError(
+            f"out must be None for ragged and sparse arrays, but is {checks.describe(out)}"
+        )
 
 
 def _split_ragged(given: Any, sections: Any, axis: int, sizes: Any, out: Any) -> list[Array]:
@@ -103,6 +106,21 @@ def _concat_ragged(given: Sequence[Any], axis: int, out: Any) -> Array:
     return in_kind_of(given[0], pieces.concat_rows(xs, axis, concat))
 
 
+def _split_sparse(given: Any, sections: Any, axis: int, sizes: Any, out: Any) -> list[Array]:
+    _refuse_out(out)
+    x = operands.sparse(given, "x")
+    axis = checks.axis(axis, len(x.shape))
+    results = sparse_pieces.split(x, _piece_sizes(sections, sizes, x.shape[axis]), axis)
+    return [operands.in_kind_of(given, piece) for piece in results]
+
+
+def _concat_sparse(given: Sequence[Any], axis: int, out: Any) -> Array:
+    _refuse_out(out)
+    xs = sparse_pieces.alike(given)
+    joined = sparse_pieces.join(xs, (checks.axis(axis, len(xs[0].shape)),))
+    return operands.in_kind_of(given[0], joined)
+
+
 @named("split")
 def split(
     x: Array, sections: Any = None, axis: int = 0, *, sizes: Any = None, out: Any = None
@@ -111,15 +129,19 @@ def split(
 
     `sections` is a number of equal parts, or a list of cut points; or pass `sizes`, which sum
     to the axis. Pieces may be empty. `out` is a list of arrays to fill. A `Ragged` is cut into
-    groups of rows on axis 0, and at cut points within each row on axis 1.
+    groups of rows on axis 0, and at cut points within each row on axis 1. A sparse array is
+    cut as the dense one would be.
 
     >>> split([1, 2, 3, 4], 2)
     [array([1, 2]), array([3, 4])]
     >>> split([1, 2, 3, 4], sizes=[1, 3])
     [array([1]), array([2, 3, 4])]
     """
-    if type(x) is not np.ndarray and is_ragged(x):
-        return _split_ragged(x, sections, axis, sizes, out)
+    if not is_dense(x):
+        if is_ragged(x):
+            return _split_ragged(x, sections, axis, sizes, out)
+        if operands.is_sparse(x):
+            return _split_sparse(x, sections, axis, sizes, out)
     host, view = arguments.array(x, "x")
     axis = checks.axis(axis, len(view.shape))
     primitive = Split(axis, _piece_sizes(sections, sizes, view.shape[axis]))
@@ -145,8 +167,11 @@ def concat(xs: Sequence[Array], axis: int = 0, *, out: Array = None) -> Array:
         raise TypeError(f"xs must be a list of arrays, but is {checks.describe(xs)}")
     if not xs:
         raise ValueError("xs must hold at least one array, but is empty")
-    if any(map(is_ragged, xs[:2])):
-        return _concat_ragged(xs, axis, out)
+    if not all(map(is_dense, xs[:2])):
+        if any(map(is_ragged, xs[:2])):
+            return _concat_ragged(xs, axis, out)
+        if any(map(operands.is_sparse, xs[:2])):
+            return _concat_sparse(xs, axis, out)
     if any(type(x) is list and not x for x in xs):  # `[]` has no say in the host or the dtype
         model = arguments.array(next((x for x in xs if type(x) is not list or x), []), "xs")[1]
         xs = [model.owner.reshape(-1)[:0] if type(x) is list and not x else x for x in xs]

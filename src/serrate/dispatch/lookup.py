@@ -34,6 +34,12 @@ def host_of(obj: Any) -> Host | None:
     return host
 
 
+def is_dense(obj: Any) -> bool:
+    """A quick test for a host's ordinary array, which may miss one."""
+    host = HOST_BY_TYPE.get(type(obj))
+    return host is not None and host.is_dense(obj)
+
+
 def sparse_peer(host: Host) -> SparsePeer:
     """The library of the host's own sparse containers."""
     if host is NUMPY:
@@ -52,7 +58,7 @@ def sparse_peer_of(obj: Any) -> SparsePeer | None:
     if host is None:
         scipy = sys.modules.get("scipy.sparse")
         return sparse_peer(NUMPY) if scipy and scipy.issparse(obj) else None
-    if host is NUMPY:
+    if host.is_dense(obj):
         return None
     from serrate.hosts.torch_sparse import is_sparse
 

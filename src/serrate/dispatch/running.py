@@ -10,7 +10,7 @@ from serrate.base.memory import CHECKED_BYTES, Spec, require_room, too_large
 from serrate.base.view import Array, View
 from serrate.dispatch.targets import check_targets, target
 from serrate.hosts.host import Host
-from serrate.primitives.primitive import Primitive
+from serrate.primitives.primitive import Primitive, Run
 
 backend = cpu  # every host's view is of host memory
 _RUN = backend.RUN
@@ -83,3 +83,8 @@ def run_into(
 def run_on(host: Host, primitive: Primitive, *arrays: Array) -> Array:
     """`run`, for arrays of `host` that a container holds or that we made."""
     return run(host, primitive, *[host.view(array, "x") for array in arrays])
+
+
+def runner(host: Host) -> Run:
+    """The `run` that the primitives' own rules take."""
+    return lambda primitive, *arrays: run_all(host, primitive, *[host.view(a, "x") for a in arrays])

@@ -18,7 +18,7 @@ Evaluate = Callable[["Host", Primitive, Sequence[View]], Sequence[Array]]
 
 
 class Host(ABC):
-    """An array library. Its arrays also have NumPy's `shape`, `reshape`, slices and `+ - !=`."""
+    """An array library. Its arrays have NumPy's `reshape`, `swapaxes`, slices and operators."""
 
     name: str
 
@@ -42,6 +42,10 @@ class Host(ABC):
         """What the host's own sum widens a bool or integer type to."""
 
     @abstractmethod
+    def promote(self, a: DType, b: DType) -> DType | None:
+        """The dtype of the host's own arithmetic on both, if it has one."""
+
+    @abstractmethod
     def from_numpy(self, array: NDArray[Any]) -> Array:
         """The host's array, over the same memory where it can be."""
 
@@ -60,6 +64,10 @@ class Host(ABC):
     @abstractmethod
     def as_complex(self, array: Array) -> Array:
         """The inverse of `as_real`, for a contiguous array."""
+
+    def is_dense(self, array: Array) -> bool:
+        """False for the sparse and ragged containers of a host that has one type for all."""
+        return True
 
     def wants_gradient(self, views: Sequence[View]) -> bool:
         return False
@@ -100,6 +108,7 @@ class SparsePeer(ABC):
     host: Host
     # Whether an index array from `unpack` must be copied before a container may hold it.
     edits_indices: bool
+    has_batches: bool  # in its compressed layouts
 
     @abstractmethod
     def unpack(self, obj: Any) -> Stored:
@@ -108,6 +117,14 @@ class SparsePeer(ABC):
     @abstractmethod
     def pack(self, stored: Stored, like: Any = None) -> Any:
         """A container of canonical arrays, of the same kind as `like` if that is given."""
+
+    @abstractmethod
+    def layout(self, like: Any) -> tuple[bool, bool, Shape]:
+        """For `adopt`: whether to compress a result, whether by columns, and in what blocks."""
+
+    def adopt(self, stored: Stored, like: Any) -> Any:
+        """A container of the kind of `like`, in any shape, from index arrays that it may keep."""
+        return self.pack(stored)
 
     def tracked(self, obj: Any, stored: Stored) -> Array:
         """The values of `stored`, the canonical form of `obj`, with a gradient to `obj`."""

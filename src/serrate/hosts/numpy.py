@@ -78,6 +78,12 @@ class NumPy(Host):
     def integer_sum(self, dtype: DType) -> DType:
         return UINT64 if dtype.kind == "uint" else INT64
 
+    def promote(self, a: DType, b: DType) -> DType | None:
+        try:
+            return BY_NAME.get(np.promote_types(numpy_dtype(a), numpy_dtype(b)).name)
+        except TypeError:
+            return None
+
     def from_numpy(self, array: NDArray[Any]) -> Array:
         return array
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from serrate.base.view import Shape
 from serrate.hosts.host import SparsePeer, Stored
 from serrate.hosts.numpy import NUMPY
 
@@ -40,6 +41,7 @@ def _pack_diagonals(stored: Stored, like: Any) -> Any:
 class SciPy(SparsePeer):
     host = NUMPY
     edits_indices = True
+    has_batches = False
 
     def unpack(self, obj: Any) -> Stored:
         if obj.format == "dia":
@@ -82,6 +84,20 @@ class SciPy(SparsePeer):
             result.indptr, result.indices = stored.structure
         result.has_canonical_format = True
         return result
+
+    def layout(self, like: Any) -> tuple[bool, bool, Shape]:
+        return like.format in _COMPRESSED, False, ()
+
+    def adopt(self, stored: Stored, like: Any) -> Any:
+        result = self.pack(stored)
+        if result.ndim != 2:
+            return result.tocsr() if result.ndim == 1 and like.format == "csr" else result
+        if not isinstance(like, scipy.sparse.sparray):
+            result = getattr(scipy.sparse, f"{result.format}_matrix")(result)
+        if like.format == "bsr":
+            fits = not any(size % block for size, block in zip(result.shape, like.blocksize))
+            return result.tobsr(like.blocksize if fits else (1, 1))
+        return result.asformat(like.format)
 
     def _new(self, stored: Stored) -> Any:
         values, shape = stored.values, stored.shape

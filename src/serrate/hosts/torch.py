@@ -85,10 +85,14 @@ def _readable(tensor: Array, argument: str) -> Array:
 
 
 def _safe_to_keep(tensor: Array) -> Array:
-    """Indices in NumPy's memory can change without torch's noticing, so they are copied."""
+    """Indices in NumPy's memory can change without torch's noticing, so they are copied.
+
+    So are those that a container cached in inference mode, which torch refuses to save.
+    """
     if tensor is None or tensor.is_floating_point() or tensor.is_complex():
         return tensor
-    return tensor if tensor.untyped_storage().resizable() else tensor.clone()
+    is_safe = tensor.untyped_storage().resizable() and not tensor.is_inference()
+    return tensor if is_safe else tensor.clone()
 
 
 class _Recorded(torch.autograd.Function):
@@ -172,6 +176,12 @@ class Torch(Host):
     def integer_sum(self, dtype: DType) -> DType:
         return UINT64 if dtype is UINT64 else INT64
 
+    def promote(self, a: DType, b: DType) -> DType | None:
+        try:
+            return _OURS.get(torch.promote_types(_THEIRS[a], _THEIRS[b]))
+        except RuntimeError:
+            return None
+
     def from_numpy(self, array: NDArray[Any]) -> Array:
         shareable = array.flags.writeable and array.flags.aligned
         if not shareable or any(step < 0 or step % array.itemsize for step in array.strides):
@@ -194,6 +204,9 @@ class Torch(Host):
 
     def as_complex(self, array: Array) -> Array:
         return torch.view_as_complex(array)
+
+    def is_dense(self, array: Array) -> bool:
+        return array.layout is torch.strided and not array.is_nested
 
     def wants_gradient(self, views: Sequence[View]) -> bool:
         if _is_tracing() or _dispatch_modes():

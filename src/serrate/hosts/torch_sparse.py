@@ -180,6 +180,7 @@ class _Build(torch.autograd.Function):
 class TorchSparse(SparsePeer):
     host = TORCH
     edits_indices = False
+    has_batches = True
 
     def unpack(self, obj: Any) -> Stored:
         return _unpack(obj)
@@ -190,6 +191,12 @@ class TorchSparse(SparsePeer):
         if stored.values.requires_grad:
             return _Build.apply(stored.values, stored)
         return _pack(stored, stored.values.contiguous())
+
+    def layout(self, like: Any) -> tuple[bool, bool, Shape]:
+        if like.layout is torch.sparse_coo:
+            return False, False, ()
+        by_columns, blocked = _FLAGS[like.layout]
+        return True, by_columns, _unpack(like).values.shape[1:3] if blocked else ()
 
     def tracked(self, obj: Any, stored: Stored) -> Array:
         return _Values.apply(obj, stored) if obj.requires_grad else stored.values

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from serrate.base.dtypes import INT64
 from serrate.base.memory import Spec
-from serrate.base.view import View
-from serrate.primitives.primitive import Discrete
+from serrate.base.view import Array, View
+from serrate.primitives.blocks import Take
+from serrate.primitives.counting import CountRanges
+from serrate.primitives.primitive import Discrete, Run
 
 
 class SortRows(Discrete):
@@ -39,3 +41,34 @@ class Bucket(Discrete):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return (inputs[0].shape, INT64), ((self.count + 1,), INT64)
+
+
+class Transposition:
+    """The elements of some rows regrouped by id: made when first needed, and then kept.
+
+    Every call must pass the same offsets, ids and count.
+    """
+
+    __slots__ = ("_back", "_groups", "_rows")
+
+    def __init__(self) -> None:
+        self._groups: Sequence[Array] = ()
+        self._rows: Sequence[Array] = ()
+        self._back: Transposition | None = None
+
+    def groups(self, run: Run, ids: Array, count: int) -> Sequence[Array]:
+        """The results of `Bucket`."""
+        self._groups = self._groups or run(Bucket(count), ids)
+        return self._groups
+
+    def rows(self, run: Run, offsets: Array, ids: Array, count: int) -> Array:
+        """Each element's row, in the order of the groups."""
+        if not self._rows:
+            (rows,) = run(CountRanges(ids.shape[0], 0), offsets)
+            self._rows = run(Take(), rows, self.groups(run, ids, count)[0])
+        return self._rows[0]
+
+    def back(self) -> Transposition:
+        """The one for the regrouped elements."""
+        self._back = self._back or Transposition()
+        return self._back

@@ -82,3 +82,15 @@ class Discrete(Primitive):
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
         return (None,)
+
+
+def product_rule(
+    run: Run, primitive: Primitive, kept: Sequence[Array], tangents: Sequence[Array]
+) -> Sequence[Array]:
+    """The tangent of a primitive that is linear in each of its leading inputs."""
+    first, *others = (
+        run(primitive, *kept[:i], tangent, *kept[i + 1 :])[0]
+        for i, tangent in enumerate(tangents)
+        if tangent is not None
+    )
+    return (sum(others, first),)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from serrate.base.dtypes import DType, accumulator
+from serrate.base.dtypes import DType
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.blocks import Put
 from serrate.primitives.counting import CountRanges
-from serrate.primitives.elementwise import converted
-from serrate.primitives.ordering import Bucket
 from serrate.primitives.primitive import Linear, Run
-from serrate.primitives.reductions import Sum
+from serrate.primitives.reductions import LookUp
 
 
 class CopyRanges(Linear):
@@ -44,10 +42,7 @@ class CopyRanges(Linear):
         (sources,), count = run(CountRanges(self.total, 1, -1), *kept), shapes[0][0]
         if not self.overlapping:
             return *run(Put(count), *gradients, sources), None, None
-        order, offsets = run(Bucket(count), sources)
-        wide = accumulator(self.dtype)
-        (sums,) = run(Sum(self.dtype, wide, looks_up=True), *gradients, offsets, order)
-        return converted(run, sums, wide, self.dtype), None, None
+        return *LookUp(self.dtype).backward(run, shapes, (sources,), gradients, wanted), None
 
     def forward(
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]

@@ -6,22 +6,20 @@ With ids as the last input, element `e` is `values[ids[e]]`, looked up in the sa
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from serrate.base.dtypes import BOOL, INT64, DType, accumulator
-from serrate.base.elementwise.expr import Expr, where
+from serrate.base.dtypes import DType, accumulator
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.blocks import Take
-from serrate.primitives.counting import CountRanges
-from serrate.primitives.elementwise import converted, formula
-from serrate.primitives.ordering import Bucket
-from serrate.primitives.primitive import Discrete, Linear, Primitive, Run
+from serrate.primitives.elementwise import converted
+from serrate.primitives.ordering import Transposition
+from serrate.primitives.primitive import Linear, Primitive, Run, product_rule
 
 T = TypeVar("T")
 
 
-def _per_row(values: View, offsets: View, dtype: DType) -> Sequence[Spec]:
+def cell_per_row(values: View, offsets: View, dtype: DType) -> Sequence[Spec]:
     return ((((offsets.shape[0] or 1) - 1, *values.shape[1:]), dtype),)
 
 
@@ -65,35 +63,58 @@ class ExactSum(Linear):
         self.dtype = dtype
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
-        return _per_row(inputs[0], inputs[1], inputs[0].dtype)
+        return cell_per_row(inputs[0], inputs[1], inputs[0].dtype)
 
     def transposed(self, shapes: Sequence[Shape]) -> Linear:
         return Broadcast(shapes[0][0], self.dtype)
 
 
-class Sum(Primitive):
-    """`(values, [weights], offsets, [ids])` to each row's sum.
+class Terms(NamedTuple, Generic[T]):
+    """A `Sum`'s inputs by name."""
 
-    It is accumulated and returned as `wide`, which is also the weights' dtype.
+    values: T
+    weights: T | None
+    offsets: T
+    ids: T | None
+    gate: Sequence[T]
+
+
+class Sum(Primitive):
+    """`(values, [weights], offsets, [ids], [gate...])` to each row's sum.
+
+    It is accumulated and returned as `wide`, which is also the weights' dtype. Their trailing
+    axes, the heads, begin those of the values. A container passes its `transposition`, which
+    also says that ids rise within each row.
+
+    A gate is `(scales, looked_up, per_row)`, shaped as the weights, the values and the result.
+    A term counts only where the scale times the one that `gate` names equals the other, or is NaN.
     """
 
-    __slots__ = ("dtype", "looks_up", "weighted", "wide")
+    __slots__ = ("dtype", "gate", "looks_up", "transposition", "weighted", "wide")
 
     def __init__(
-        self, dtype: DType, wide: DType, weighted: bool = False, looks_up: bool = False
+        self,
+        dtype: DType,
+        wide: DType,
+        weighted: bool = False,
+        looks_up: bool = False,
+        transposition: Transposition | None = None,
+        gate: str = "",
     ) -> None:
         self.dtype = dtype
         self.wide = wide
         self.weighted = weighted
         self.looks_up = looks_up
+        self.transposition = transposition
+        self.gate = gate
 
-    def named(self, inputs: Sequence[T]) -> tuple[T, T | None, T, T | None]:
-        """The values, weights, offsets and ids."""
-        weights, ids = inputs[1] if self.weighted else None, inputs[-1] if self.looks_up else None
-        return inputs[0], weights, inputs[1 + self.weighted], ids
+    def named(self, inputs: Sequence[T]) -> Terms[T]:
+        at = 1 + self.weighted
+        weights, ids = inputs[1] if self.weighted else None, inputs[at + 1 : at + 2]
+        return Terms(inputs[0], weights, inputs[at], ids[0] if ids else None, inputs[at + 2 :])
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
-        return _per_row(inputs[0], inputs[1 + self.weighted], self.wide)
+        return cell_per_row(inputs[0], inputs[1 + self.weighted], self.wide)
 
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return inputs if self.weighted else (None, *inputs[1:])
@@ -108,58 +129,52 @@ class Sum(Primitive):
     ) -> Sequence[Array]:
         shares: list[Array] = [None] * len(kept)
         if wanted[0]:
-            shares[0] = self.to_values(run, gradients[0], shapes[0][0], *self.named(kept)[1:])
+            shares[0] = self.to_values(run, shapes[0][0], self.named((*gradients, *kept[1:])))
         if self.weighted and wanted[1]:
-            (shares[1],) = run(Dots(self), kept[0], *gradients, *kept[2:])
+            (shares[1],) = run(Dots(self, shapes[1][1:]), kept[0], *gradients, *kept[2:])
         return shares
 
-    def to_values(
-        self, run: Run, per_row: Array, count: int, weights: Array, offsets: Array, ids: Array
-    ) -> Array:
-        """The transpose: for each of `count` values, the weighted cells of the rows that use it."""
-        if ids is None and weights is None:
-            narrow = converted(run, per_row, self.wide, self.dtype)
-            return run(Broadcast(count, self.dtype), narrow, offsets)[0]
+    def to_values(self, run: Run, count: int, terms: Terms[Array]) -> Array:
+        """The transpose: for each of `count` values, the weighted cells of the rows that use it.
+
+        `terms` holds those cells in place of the values.
+        """
+        per_row, weights, offsets, ids, gate = terms
         if ids is None:
+            if weights is None:
+                narrow = converted(run, per_row, self.wide, self.dtype)
+                return run(Broadcast(count, self.dtype), narrow, offsets)[0]
             (cells,) = run(Broadcast(count, self.wide), per_row, offsets)
             result = cells * weights.reshape(count, *[1] * (cells.ndim - 1))
         else:
-            order, by_id = run(Bucket(count), ids)
-            (rows,) = run(Take(), *run(CountRanges(ids.shape[0], 0), offsets), order)
+            known = self.transposition or Transposition()
+            order, by_id = known.groups(run, ids, count)
+            rows = known.rows(run, offsets, ids, count)
             scales = () if weights is None else run(Take(), weights, order)
-            (result,) = run(
-                Sum(self.wide, self.wide, bool(scales), True), per_row, *scales, by_id, rows
-            )
+            gate = gate and (*run(Take(), gate[0], order), gate[2], gate[1])
+            swapped = {"looked_up": "per_row", "per_row": "looked_up", "": ""}[self.gate]
+            transposed = Sum(self.wide, self.wide, bool(scales), True, known.back(), swapped)
+            (result,) = run(transposed, per_row, *scales, by_id, rows, *gate)
         return converted(run, result, self.wide, self.dtype)
 
     def forward(
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
-        return _product_rule(run, self, kept, tangents[: 1 + self.weighted])
-
-
-def _product_rule(
-    run: Run, primitive: Primitive, kept: Sequence[Array], tangents: Sequence[Array]
-) -> Sequence[Array]:
-    """For a primitive that is linear in each of its leading inputs."""
-    first, *others = (
-        run(primitive, *kept[:i], tangent, *kept[i + 1 :])[0]
-        for i, tangent in enumerate(tangents)
-        if tangent is not None
-    )
-    return (sum(others, first),)
+        return product_rule(run, self, kept, tangents[: 1 + self.weighted])
 
 
 class Dots(Primitive):
-    """`(values, per_row, offsets, [ids])` to each element's dot product with its row's cell."""
+    """`(values, per_row, offsets, [ids], [gate...])` to each element's dot product with its row's
+    cell, for each of `heads`."""
 
-    __slots__ = ("sum",)
+    __slots__ = ("heads", "sum")
 
-    def __init__(self, weighted_sum: Sum) -> None:
+    def __init__(self, weighted_sum: Sum, heads: Shape = ()) -> None:
         self.sum = weighted_sum
+        self.heads = heads
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
-        return ((inputs[-1 if self.sum.looks_up else 0].shape[:1], self.sum.wide),)
+        return ((inputs[3 if self.sum.looks_up else 0].shape[:1] + self.heads, self.sum.wide),)
 
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return inputs
@@ -172,55 +187,33 @@ class Dots(Primitive):
         gradients: Sequence[Array],
         wanted: Sequence[bool],
     ) -> Sequence[Array]:
-        values, per_row, offsets, ids = self.sum.named(kept)
+        values, per_row, *structure = kept
         shares: list[Array] = [None] * len(kept)
         if wanted[0]:
-            shares[0] = self.sum.to_values(run, per_row, shapes[0][0], gradients[0], offsets, ids)
+            terms = self.sum.named((per_row, *gradients, *structure))
+            shares[0] = self.sum.to_values(run, shapes[0][0], terms)
         if wanted[1]:
-            (shares[1],) = run(self.sum, values, *gradients, *kept[2:])
+            (shares[1],) = run(self.sum, values, *gradients, *structure)
         return shares
 
     def forward(
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
-        return _product_rule(run, self, kept, tangents[:2])
+        return product_rule(run, self, kept, tangents[:2])
 
 
-def _is_tied(x: Expr, best: Expr) -> Expr:
-    return x.to(best.dtype).equals(best) | ~x.equals(x)  # a row's NaNs are its extremes
+class LookUp(Linear):
+    """`values[ids]`, where ids may repeat. A negative one gives zero."""
 
+    __slots__ = ("dtype", "transposition")
+    indices = 1
 
-def _where_tied(tied: Expr, x: Expr) -> Expr:
-    return where(tied, x, 0)
-
-
-def _shared(x: Expr, ties: Expr) -> Expr:
-    return x / where(ties > 1, ties, 1).to(x.dtype)
-
-
-class Extreme(Primitive):
-    """`(values, offsets, [ids])` to each row's "max" or "min", with half types as float32.
-
-    An empty row's is unspecified. Ties share the gradient; with ids there is none.
-    """
-
-    __slots__ = ("dtype", "op", "wide")
-
-    def __init__(self, op: str, dtype: DType) -> None:
-        self.op = op
+    def __init__(self, dtype: DType, transposition: Transposition | None = None) -> None:
         self.dtype = dtype
-        self.wide = accumulator(dtype)
+        self.transposition = transposition
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
-        return _per_row(inputs[0], inputs[1], self.wide)
-
-    def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return inputs
-
-    def _ties(self, run: Run, values: Array, offsets: Array) -> tuple[Array, Array]:
-        (best,) = run(Broadcast(len(values), self.wide), *run(self, values, offsets), offsets)
-        (tied,) = run(formula(_is_tied, self.dtype, self.wide), values, best)
-        return tied, run(Sum(BOOL, INT64), tied, offsets)[0]
+        return Take().results(inputs)
 
     def backward(
         self,
@@ -230,27 +223,7 @@ class Extreme(Primitive):
         gradients: Sequence[Array],
         wanted: Sequence[bool],
     ) -> Sequence[Array]:
-        tied, ties = self._ties(run, *kept)
-        (share,) = run(formula(_shared, self.wide, INT64), *gradients, ties)
-        spread = Sum(self.dtype, self.wide).to_values(run, share, shapes[0][0], None, kept[1], None)
-        return *run(formula(_where_tied, BOOL, self.dtype), tied, spread), None
-
-    def forward(
-        self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
-    ) -> Sequence[Array]:
-        tied, ties = self._ties(run, *kept)
-        (moving,) = run(formula(_where_tied, BOOL, self.dtype), tied, tangents[0])
-        (total,) = run(Sum(self.dtype, self.wide), moving, kept[1])
-        return run(formula(_shared, self.wide, INT64), total, ties)
-
-
-class PositionOfExtreme(Discrete):
-    """`(values, offsets)` to where in each row its first "max" or "min" is; -1 if it is empty."""
-
-    __slots__ = ("op",)
-
-    def __init__(self, op: str) -> None:
-        self.op = op
-
-    def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
-        return _per_row(inputs[0], inputs[1], INT64)
+        order, offsets = (self.transposition or Transposition()).groups(run, kept[0], shapes[0][0])
+        wide = accumulator(self.dtype)
+        (sums,) = run(Sum(self.dtype, wide, looks_up=True), *gradients, offsets, order)
+        return converted(run, sums, wide, self.dtype), None

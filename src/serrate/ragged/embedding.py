@@ -15,8 +15,8 @@ from serrate.containers.offsets import first_true
 from serrate.dispatch import arguments
 from serrate.dispatch.running import backend, run, run_on
 from serrate.hosts.host import Host
+from serrate.primitives.extremes import Extreme
 from serrate.primitives.ranges import CopyRanges
-from serrate.primitives.reductions import Extreme
 from serrate.primitives.verdicts import OUT_OF_RANGE
 from serrate.ragged.rows import Rows
 from serrate.ragged.sums import finished, row_means, weighted_sums

@@ -11,7 +11,8 @@ from serrate.base import dtypes
 from serrate.base.elementwise import table
 from serrate.base.elementwise.expr import Expr, fabs, where
 from serrate.base.view import Array
-from serrate.primitives.reductions import Extreme, PositionOfExtreme, Sum
+from serrate.primitives.extremes import Extreme, PositionOfExtreme
+from serrate.primitives.reductions import Sum
 from serrate.ragged.rows import Rows, fill_bytes, row_operator
 from serrate.ragged.sums import divided, finished, one_of_each, row_means, row_sums, weighted_sums
 

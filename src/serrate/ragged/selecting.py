@@ -9,12 +9,12 @@ import numpy as np
 from serrate.base import checks
 from serrate.base.errors import named
 from serrate.base.view import Array
-from serrate.containers.entries import check_range
 from serrate.containers.foreign import to_ragged
 from serrate.containers.indexing import select_rows
 from serrate.containers.offsets import first_true
 from serrate.containers.ragged import Ragged, check_size, elements_of
 from serrate.containers.spans import Integers, numbers_of, spans_as_rows, take_elements
+from serrate.containers.sparse.entries import check_range
 from serrate.dispatch import arguments
 from serrate.dispatch.running import evaluate
 from serrate.primitives.ordering import Bucket

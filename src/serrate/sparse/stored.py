@@ -12,8 +12,8 @@ from serrate.base.elementwise.expr import Expr, element
 from serrate.base.elementwise.program import Program
 from serrate.base.errors import USER_ERRORS, label
 from serrate.base.view import Array, View
-from serrate.containers import native
-from serrate.containers.sparse_base import Sparse
+from serrate.containers.sparse import native
+from serrate.containers.sparse.base import Sparse
 from serrate.hosts.host import Host
 
 OnValues = Callable[[Host, View], Array]
@@ -37,7 +37,7 @@ def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> A
             function = _profiled(function, name)
         if isinstance(x, Sparse):
             host = x._host
-            return x._of(host, x._structure, function(host, host.view(x._values, "x")), x._shape)
+            return x._of(x._pattern, function(host, host.view(x._values, "x")), x._shape)
         peer = native.peer_of(x, "x")
         stored = native.canonical(peer, x, own_indices=True)
         values = function(peer.host, peer.host.view(stored.values, "x"))

@@ -10,23 +10,40 @@ from serrate.backends.cpu import (
     elementwise,
     ordering,
     padding,
+    products,
     ranges,
     reductions,
+    rowwise,
     segments,
 )
 from serrate.backends.cpu.checks import compressed_verdict, coordinates_verdict, longest_row
 from serrate.backends.cpu.ordering import best_fit
+from serrate.backends.cpu.patterns import compress, merge, narrow, sort_cells
+from serrate.backends.cpu.products import product_pattern
 from serrate.base.view import View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import Map
+from serrate.primitives.extremes import Extreme, GreatestProduct, PositionOfExtreme
 from serrate.primitives.ordering import Bucket, SortRows
 from serrate.primitives.padding import Pad, Unpad
+from serrate.primitives.products import SparseProduct
 from serrate.primitives.ranges import CopyRanges
-from serrate.primitives.reductions import Broadcast, Dots, ExactSum, Extreme, PositionOfExtreme, Sum
+from serrate.primitives.reductions import Broadcast, Dots, ExactSum, LookUp, Sum
 from serrate.primitives.rowwise import RunningSum, Softmax
 
-__all__ = ["RUN", "best_fit", "compressed_verdict", "coordinates_verdict", "longest_row"]
+__all__ = [
+    "RUN",
+    "best_fit",
+    "compress",
+    "compressed_verdict",
+    "coordinates_verdict",
+    "longest_row",
+    "merge",
+    "narrow",
+    "product_pattern",
+    "sort_cells",
+]
 
 # `RUN[type(primitive)](primitive, inputs, outputs)` fills the outputs. Those of `Pad`, `Split`,
 # `Concat` and `Slice`, which may be a caller's `out=`, can be strided.
@@ -38,6 +55,7 @@ RUN: dict[type, Callable[[Any, Sequence[View], Sequence[View]], None]] = {
     Slice: blocks.slice_,
     Unslice: blocks.unslice,
     Take: blocks.take,
+    LookUp: blocks.take,
     Put: blocks.put,
     ExactSum: segments.exact_sum,
     Broadcast: segments.broadcast,
@@ -45,8 +63,10 @@ RUN: dict[type, Callable[[Any, Sequence[View], Sequence[View]], None]] = {
     Dots: reductions.dots,
     Extreme: reductions.extreme,
     PositionOfExtreme: reductions.position_of_extreme,
-    RunningSum: reductions.running_sum,
-    Softmax: reductions.softmax,
+    GreatestProduct: reductions.greatest_product,
+    SparseProduct: products.sparse_product,
+    RunningSum: rowwise.running_sum,
+    Softmax: rowwise.softmax,
     CopyRanges: ranges.copy_ranges,
     CountRanges: ranges.count_ranges,
     SortRows: ordering.sort_rows,

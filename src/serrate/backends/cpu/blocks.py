@@ -19,6 +19,7 @@ from serrate.backends.cpu.strided import (
 )
 from serrate.base.view import View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
+from serrate.primitives.reductions import LookUp
 
 # A random access, in bytes of a plain copy.
 JUMP_COST = 64
@@ -77,16 +78,16 @@ def clear(view: View) -> None:
     launch(kernel("blocks.clear"), words(nbytes, view.address), nbytes, nbytes)
 
 
-def take(primitive: Take, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-    _permute(outputs[0], contiguous(inputs[0]), inputs[1], put=False)
+def take(primitive: Take | LookUp, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+    permute(outputs[0], contiguous(inputs[0]), inputs[1], put=False)
 
 
 def put(primitive: Put, inputs: Sequence[View], outputs: Sequence[View]) -> None:
     clear(outputs[0])
-    _permute(contiguous(inputs[0]), outputs[0], inputs[1], put=True)
+    permute(contiguous(inputs[0]), outputs[0], inputs[1], put=True)
 
 
-def _permute(listed: View, indexed: View, indices: View, put: bool) -> None:
+def permute(listed: View, indexed: View, indices: View, put: bool) -> None:
     indices = index_vector(indices)
     size, limit, cell = listed.shape[0], indexed.shape[0], cell_bytes(listed)
     require_length(indices, size)

@@ -57,15 +57,18 @@ def set_num_threads(n: int) -> None:
     _threads = n
 
 
-def launch(job: Kernel, block: bytes, size: int, cost: int) -> int:
-    """Run a job of `size` units, packed in `block`, and return its status."""
+def launch(job: Kernel, block: bytes, size: int, cost: int, few_chunks: bool = False) -> int:
+    """Run a job of `size` units, packed in `block`, and return its status.
+
+    `few_chunks` gives each thread one, for jobs whose every chunk has a large fixed cost.
+    """
     if cost < 2 * BYTES_PER_THREAD:
         return job.call_briefly(block) if size else 0
     seats = min(_threads or get_num_threads(), cost // BYTES_PER_THREAD, size)
     if seats < 2:
         return job.call(block) if size else 0
     chunks = max(seats * CHUNKS_PER_THREAD, min(cost // MAX_CHUNK_BYTES, 1 << 20))
-    grain = -(-size // chunks)
+    grain = -(-size // (seats if few_chunks else chunks))
     if grain > 256:
         grain += -grain % 64  # so that chunks hold whole vectors and share no cache line
     return (_pool or _start_pool()).run(job, block, grain, seats)

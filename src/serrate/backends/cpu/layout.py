@@ -7,8 +7,8 @@ from typing import NamedTuple
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.padding import ROW_COST
-from serrate.backends.cpu.strided import words
-from serrate.base.dtypes import DType
+from serrate.backends.cpu.strided import cell_bytes, words
+from serrate.base.dtypes import DType, real_part
 from serrate.base.view import View
 
 # Four AVX-512 registers or eight of AVX2 stay in registers as accumulators, and hide latency.
@@ -32,6 +32,27 @@ class Layout(NamedTuple):
     masked: bool
 
 
+class Reading(NamedTuple):
+    """How a reduction reads its terms.
+
+    `shared` lanes have one weight. Looked-up elements are fetched ahead if they are `far`, or
+    else they may be `banded`: read one cached band of ids at a time, for all rows.
+    """
+
+    id_type: DType | None
+    weighted: bool
+    shared: int
+    far: bool
+    banded: bool
+    gate: str
+
+
+def lanes_in(values: View) -> tuple[DType, int]:
+    """The dtype and width of an element, with a complex number as two floats."""
+    dtype = real_part(values.dtype)
+    return dtype, cell_bytes(values) // dtype.size
+
+
 def layout_for(
     offsets: View, source: DType, wide: DType, width: int, may_lie_along: bool
 ) -> Layout:
@@ -41,13 +62,26 @@ def layout_for(
     return Layout(offsets.dtype, source, wide, lanes, False, width % lanes != 0)
 
 
+def launch_by_elements(
+    name: str, constants: tuple[object, ...], offsets: View, total: int, cost: int, *arguments: int,
+    few_chunks: bool = False,
+) -> int:  # fmt: skip
+    """Run `kernel(begin, end, *constants, offsets, rows, *arguments)` on ranges of elements."""
+    rows = offsets.shape[0] - 1
+    block = words(total, offsets.address, rows, *arguments)
+    job = kernel(name, *constants)
+    return launch(job, block, total, total * cost + rows * ROW_COST, few_chunks)
+
+
 def launch_by_rows(
-    name: str, constants: tuple[object, ...], offsets: View, total: int, cost: int, *arguments: int
-) -> None:
+    name: str, constants: tuple[object, ...], offsets: View, total: int, cost: int, *arguments: int,
+    few_chunks: bool = False,
+) -> int:  # fmt: skip
     """Run `kernel(begin, end, *constants, offsets, rows, total, *arguments)` on whole rows.
 
     Threads share the job by elements, each of which costs `cost`.
     """
     rows = offsets.shape[0] - 1
     block = words(total + rows, offsets.address, rows, total, *arguments)
-    launch(kernel(name, *constants), block, total + rows, total * cost + rows * ROW_COST)
+    job = kernel(name, *constants)
+    return launch(job, block, total + rows, total * cost + rows * ROW_COST, few_chunks)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
-from serrate.base.dtypes import INT32, INT64, DType
+from serrate.backends.cpu.tuning import LINE
+from serrate.base.dtypes import INT32, INT64, UINT8, DType
 from serrate.base.memory import require_room
 from serrate.base.view import Shape, View, address_of
 
@@ -64,6 +67,29 @@ def temporary(shape: Shape, dtype: DType) -> View:
     return View(address_of(memory), shape, None, dtype, memory)
 
 
+def numbers(count: int, dtype: DType) -> NDArray[Any]:
+    """An uninitialised vector of indices."""
+    require_room([((count,), dtype)])
+    return np.empty(count, dtype.name)
+
+
+def view_of(indices: NDArray[Any]) -> View:
+    """A contiguous view of NumPy's int32 or int64, or else of a copy as int64."""
+    dtype = INT32 if indices.dtype == np.int32 else INT64
+    indices = np.ascontiguousarray(indices, dtype.name)
+    return View(address_of(indices), indices.shape, None, dtype, indices)
+
+
+def aligned(view: View) -> View:
+    """A contiguous view, or a copy of it, that starts on a cache line."""
+    if view.address % LINE == 0:
+        return view
+    memory = temporary((view.nbytes + LINE,), UINT8)
+    moved = View(memory.address + -memory.address % LINE, view.shape, None, view.dtype, memory)
+    copy(moved, view)
+    return moved
+
+
 def contiguous(view: View) -> View:
     """`view`, or a copy where a kernel cannot follow its strides."""
     if view.strides is None:
@@ -87,6 +113,14 @@ def require_length(view: View, length: int) -> None:
     if view.shape[0] != length:
         found = f"{view.shape[0]} items where {length} belong"
         raise ValueError(f"an array was resized after its container was made: it has {found}")
+
+
+def require_shape(view: View, shape: Shape, dtype: DType) -> None:
+    """As `require_length`, for as many rows and numbers of `dtype`."""
+    require_length(view, shape[0])
+    if math.prod(view.shape) != math.prod(shape) or view.dtype is not dtype:
+        found = f"{view.dtype} of shape {view.shape}"
+        raise ValueError(f"an array was changed to {found} after its container was made")
 
 
 def cell_bytes(view: View, leading: int = 1) -> int:

@@ -83,6 +83,12 @@ def trailing_zeros(builder: Any, word: Any) -> Any:
 
 
 @Intrinsic
+def bounded(builder: Any, index: Any, last: Any) -> Any:
+    """`index` if it is within `0:last + 1`, else `last`, with one comparison."""
+    return builder.select(builder.icmp_unsigned("<", index, last), index, last)
+
+
+@Intrinsic
 def scratch(builder: Any, nbytes: int) -> Any:
     """The address of a constant number of bytes on the stack."""
     return builder.ptrtoint(on_stack(builder, WORD, -(-nbytes // 8)), WORD)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -15,7 +16,7 @@ from serrate.base.dtypes import BFLOAT16, BOOL, FLOAT32, DType
 _I32 = ir.IntType(32)
 
 
-def _numbers(kind: Any, numbers: range) -> Any:
+def _numbers(kind: Any, numbers: Sequence[int]) -> Any:
     return ir.Constant(ir.VectorType(kind, len(numbers)), list(numbers))
 
 
@@ -91,8 +92,15 @@ def convert(builder: Any, vector: Any, old: DType, new: DType) -> Any:
     return (builder.sitofp if old.kind == "int" else builder.uitofp)(vector, kind)
 
 
+def _suffix(kind: Any) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
 def _masked(builder: Any, action: str, kind: Any, result: Any, arguments: list[Any]) -> Any:
-    name = f"llvm.masked.{action}.v{kind.count}{kind.element.intrinsic_name}.p0"
+    return _call(builder, f"llvm.masked.{action}.{_suffix(kind)}.p0", result, arguments)
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
     return builder.call(function, arguments)
@@ -129,3 +137,27 @@ def store_lanes(
     else:
         mask = among_first.emit(builder, vector.type.count, count)
         _masked(builder, "store", vector.type, ir.VoidType(), [vector, pointer, _I32(1), mask])
+
+
+@Intrinsic
+def multiply_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """`a * b + total`, in one instruction where the processor has one."""
+    kind = total.type
+    a, b = typed(builder, a, kind), typed(builder, b, kind)
+    if not arithmetic.is_float(kind):
+        return builder.add(builder.mul(a, b), total)
+    return _call(builder, f"llvm.fmuladd.{_suffix(kind)}", kind, [a, b, total])
+
+
+@Intrinsic
+def repeated(builder: Any, vector: Any, times: int) -> Any:
+    """Each lane `times` times over."""
+    picks = [lane // times for lane in range(vector.type.count * times)]
+    return builder.shuffle_vector(vector, vector, _numbers(_I32, picks))
+
+
+@Intrinsic
+def neighbours(builder: Any, vector: Any) -> Any:
+    """The even lanes and the odd ones."""
+    picks = (_numbers(_I32, range(start, vector.type.count, 2)) for start in (0, 1))
+    return tuple(builder.shuffle_vector(vector, vector, pick) for pick in picks)

@@ -41,10 +41,22 @@ def rows_in(begin: int, end: int, offsets: int, index_type: DType, rows: int) ->
     )
 
 
+def rows_across(
+    begin: int, end: int, offsets: int, index_type: DType, rows: int
+) -> tuple[int, int]:
+    """The rows that have a part in the elements `begin:end`."""
+    last = row_of(offsets, index_type, rows, end - 1)
+    return row_of(offsets, index_type, rows, begin), min(last + 1, rows)
+
+
+def span_within(offsets: int, index_type: DType, row: int, begin: int, end: int) -> tuple[int, int]:
+    """Where a row starts and stops, within `begin:end`."""
+    start = clamp(load(index_type, offsets, row), begin, end)
+    return start, clamp(load(index_type, offsets, row + 1), start, end)
+
+
 def span(offsets: int, index_type: DType, row: int, total: int) -> tuple[int, int]:
-    """Where a row starts and stops, within `0:total`."""
-    start = clamp(load(index_type, offsets, row), 0, total)
-    return start, clamp(load(index_type, offsets, row + 1), start, total)
+    return span_within(offsets, index_type, row, 0, total)
 
 
 def _copy_ends(target: int, source: int, nbytes: int, size: int) -> None:

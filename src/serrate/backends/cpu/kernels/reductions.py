@@ -1,56 +1,42 @@
-"""One value for each row. Element `e` is `values[e]`, or with ids `values[ids[e]]`."""
+"""One value for each row. `terms.py` says how its terms are read."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from serrate.backends.cpu.kernels.intrinsics import load, will_read
+from serrate.backends.cpu.kernels.intrinsics import load, will_read, will_write
 from serrate.backends.cpu.kernels.lanes import (
     among_first,
     convert,
-    first_lane,
-    halves,
-    lane_count,
     lanes_of,
     load_lanes,
+    multiply_add,
     store_lanes,
 )
-from serrate.backends.cpu.kernels.memory import clamp, rows_in, span
-from serrate.backends.cpu.layout import Layout
-from serrate.backends.cpu.tuning import LINE, PREFETCH_BYTES
+from serrate.backends.cpu.kernels.memory import rows_in, span
+from serrate.backends.cpu.kernels.terms import (
+    BLOCK,
+    READ_AHEAD_BYTES,
+    ROWS_AHEAD,
+    SIGN_BIT,
+    combine,
+    element,
+    fetch_indices,
+    fold,
+    gated,
+    identity,
+    in_band,
+    next_block,
+    weight,
+)
+from serrate.backends.cpu.layout import Layout, Reading
+from serrate.backends.cpu.tuning import LINE
 from serrate.base.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
 
-# A float32 accumulator takes this many terms, and then goes into a float64 one.
-BLOCK = 128
-# How many elements ahead to fetch a looked-up one. 8 and 16 were 5% faster than 4 and 32.
-LOOK_AHEAD = 12
-# A pure read gains another 2% from looking further ahead than a copy does.
-READ_AHEAD_BYTES = 4 * PREFETCH_BYTES
-SIGN_BIT = -(2**63)
+# How many elements ahead to fetch ids and weights. It made short rows of scalars 25% faster.
+INDICES_AHEAD = 256
 
-
-def _identity(op: str, wide: DType) -> Any:
-    if op == "sum":
-        return 0
-    if wide.kind == "float":
-        return -math.inf if op == "max" else math.inf
-    return SIGN_BIT if op == "max" else -1 - SIGN_BIT
-
-
-def _combine(op: str, a: Any, b: Any) -> Any:
-    if op == "sum":
-        return a + b
-    better = a if (a > b if op == "max" else a < b) else b  # one instruction; it keeps a NaN in b
-    return a if a != a else better
-
-
-def _fold(op: str, vector: Any) -> Any:
-    """All lanes into one."""
-    if lane_count(vector) == 1:
-        return vector
-    low, high = halves(vector)
-    return _fold(op, _combine(op, low, high))
+_PLAIN = Reading(None, False, 1, False, False, "")
 
 
 def _in_signed_order(op: str, at: Layout, vector: Any) -> Any:
@@ -58,77 +44,109 @@ def _in_signed_order(op: str, at: Layout, vector: Any) -> Any:
     return vector ^ SIGN_BIT if op != "sum" and at.source == UINT64 else vector
 
 
-def _element(
-    at: Layout, id_type: Any, e: int,
-    values: int, ids: int, total: int, limit: int, width: int, column: int,
-) -> Any:  # fmt: skip
-    """An element's lanes from `column` on. A later element's are fetched meanwhile."""
-    size = at.source.size
-    if id_type:
-        later = load(id_type, ids, min(e + LOOK_AHEAD, total - 1))
-        upcoming, lines = values + (later * width + column) * size, at.lanes * size + LINE - 1
-        e = clamp(load(id_type, ids, e), 0, limit - 1)
-    else:
-        upcoming, lines = values + (e * width + column) * size + READ_AHEAD_BYTES, at.lanes * size
-    for line in range(0, lines, LINE):
-        will_read(upcoming + line)
-    count = width - column if at.masked else None
-    return load_lanes(at.source, at.wide, at.lanes, values, e * width + column, count)
-
-
-def _accumulate(
-    op: str, at: Layout, id_type: Any, weighted: bool, start: int, stop: int,
-    values: int, weights: int, ids: int, total: int, limit: int, width: int, column: int,
-) -> Any:  # fmt: skip
-    result = lanes_of(at.wide, at.lanes, _identity(op, at.wide))
-    for e in range(start, stop, at.lanes if at.along else 1):
-        if at.along:
-            will_read(values + e * at.source.size + READ_AHEAD_BYTES)
-            will_read(values + e * at.source.size + READ_AHEAD_BYTES + LINE)
-            term = load_lanes(at.source, at.wide, at.lanes, values, e, stop - e)
-            if weighted:
-                term *= load_lanes(at.wide, at.wide, at.lanes, weights, e, stop - e)
-        else:
-            term = _element(at, id_type, e, values, ids, total, limit, width, column)
-            if weighted:
-                term *= first_lane(load_lanes(at.wide, at.wide, 1, weights, e, None))
+def _along(op: str, at: Layout, how: Reading, given: Any, start: int, stop: int) -> Any:
+    values, weights, _, _, _, _, _ = given
+    result = lanes_of(at.wide, at.lanes, identity(op, at.wide))
+    for e in range(start, stop, at.lanes):
+        will_read(values + e * at.source.size + READ_AHEAD_BYTES)
+        will_read(values + e * at.source.size + READ_AHEAD_BYTES + LINE)
+        term = load_lanes(at.source, at.wide, at.lanes, values, e, stop - e)
+        if how.weighted:
+            term *= load_lanes(at.wide, at.wide, at.lanes, weights, e, stop - e)
         term = _in_signed_order(op, at, term)
-        if at.along and op != "sum":
-            term = term if among_first(at.lanes, stop - e) else _identity(op, at.wide)
-        result = _combine(op, result, term)
+        if op != "sum":
+            term = term if among_first(at.lanes, stop - e) else identity(op, at.wide)
+        result = combine(op, result, term)
     return result
 
 
-def reduce(
-    begin: int, end: int, op: str, at: Layout, result_type: DType, id_type: Any, weighted: bool,
-    offsets: int, rows: int, total: int,
-    out: int, values: int, weights: int, ids: int, limit: int, width: int,
-) -> int:  # fmt: skip
-    """Each row's "sum", "max" or "min". `values` has `limit` elements, at least one with ids."""
+def _accumulate(
+    op: str, at: Layout, how: Reading, given: Any, gate: Any, place: Any, start: int, stop: int
+) -> Any:
+    if at.along:
+        return _along(op, at, how, given, start, stop)
+    _, weights, _, _, _, _, heads = given
+    row, head, column, count = place
+    result = lanes_of(at.wide, at.lanes, identity(op, at.wide))
+    for e in range(start, stop):
+        term = element(at, how, given, e, column, count)
+        if how.weighted and op == "sum" and not how.gate:
+            result = multiply_add(weight(at, how, weights, e * heads + head, count), term, result)
+        else:
+            if how.weighted:
+                term *= weight(at, how, weights, e * heads + head, count)
+            if how.gate:
+                term = gated(at, how, given, gate, row, e, head, column, count, term)
+            result = combine(op, result, _in_signed_order(op, at, term))
+    return result
+
+
+def _reduced(
+    op: str, at: Layout, how: Reading, given: Any, gate: Any, place: Any, start: int, stop: int
+) -> Any:
+    """The lanes of one result."""
     blocked = op == "sum" and at.wide == FLOAT32
     block = BLOCK * at.lanes if at.along else BLOCK
-    first_row, last_row = rows_in(begin, end, offsets, at.offset_type, rows)
-    for row in range(first_row, last_row):
-        start, stop = span(offsets, at.offset_type, row, total)
-        for column in range(0, 1 if at.along else width, at.lanes):
-            split = min(stop, start + block) if blocked else stop
-            result = _accumulate(
-                op, at, id_type, weighted, start, split,
-                values, weights, ids, total, limit, width, column,
-            )  # fmt: skip
-            if blocked and split < stop:
-                carried = convert(result, FLOAT32, FLOAT64)
-                for low in range(split, stop, block):
-                    part = _accumulate(
-                        op, at, id_type, weighted, low, min(stop, low + block),
-                        values, weights, ids, total, limit, width, column,
-                    )  # fmt: skip
-                    carried += convert(part, FLOAT32, FLOAT64)
-                result = convert(carried, FLOAT64, FLOAT32)
-            folded = _in_signed_order(op, at, _fold(op, result) if at.along else result)
-            count = width - column if at.masked else None
-            store_lanes(result_type, at.wide, out, row * width + column, count, folded)
-    return 0
+    split = min(stop, start + block) if blocked else stop
+    result = _accumulate(op, at, how, given, gate, place, start, split)
+    if blocked and split < stop:
+        carried = convert(result, FLOAT32, FLOAT64)
+        for low in range(split, stop, block):
+            part = _accumulate(op, at, how, given, gate, place, low, min(stop, low + block))
+            carried += convert(part, FLOAT32, FLOAT64)
+        result = convert(carried, FLOAT64, FLOAT32)
+    folded = _in_signed_order(op, at, fold(op, result) if at.along else result)
+    return (
+        lanes_of(at.wide, at.lanes, 0) if how.weighted and op != "sum" and start == stop else folded
+    )
+
+
+def reduce(
+    begin: int, end: int, op: str, at: Layout, how: Reading, result_type: DType,
+    offsets: int, rows: int, total: int, out: int,
+    values: int, weights: int, ids: int, scales: int, looked_up: int, per_row: int, cursors: int,
+    band: int, limit: int, width: int, heads: int, depth: int, longest: int, pieces: int,
+) -> int:  # fmt: skip
+    """Each row's "sum", "max" or "min", `depth` numbers at a time.
+
+    Rows of more than `longest` elements are left out, and then the status is 1. With `pieces`,
+    the units are those, each a row, a start and a stop, and the result has a cell for each.
+    """
+    single = at.along or at.lanes == 1
+    given = values, weights, ids, total, limit, 1 if single else width, 1 if single else heads
+    gate, status = (scales, looked_up, per_row), 0
+    first, last = (begin, end) if pieces else rows_in(begin, end, offsets, at.offset_type, rows)
+    for low in range(0, limit if how.banded else 1, band if how.banded else 1):
+        for i in range(first, last):
+            row = load(INT64, pieces, 3 * i) if pieces else i
+            start, stop = (
+                span(pieces, INT64, 3 * i + 1, total)
+                if pieces
+                else span(offsets, at.offset_type, i, total)
+            )
+            if stop - start > longest:
+                status, stop = 1, start
+            if how.banded:
+                later = min(i + ROWS_AHEAD, last - 1)
+                fetch_indices(at, how, given, load(INT64, cursors, later))
+                for line in range(0, width * at.wide.size, LINE):
+                    will_write(out + later * width * at.wide.size + line)
+                start, stop = in_band(how, given, cursors + 8 * i, low, band, start, stop)
+            elif how.id_type:
+                fetch_indices(at, how, given, start + INDICES_AHEAD)
+            head = column = 0
+            edge = depth
+            while column < (1 if single else width):
+                count = edge - column if at.masked else None
+                place = row, head, column, count
+                result = _reduced(op, at, how, given, gate, place, start, stop)
+                if how.banded and low:
+                    result += load_lanes(
+                        result_type, at.wide, at.lanes, out, i * width + column, count
+                    )
+                store_lanes(result_type, at.wide, out, i * width + column, count, result)
+                head, column, edge = next_block(at, how, head, column, edge, depth)
+    return status
 
 
 def position_of_extreme(
@@ -136,40 +154,19 @@ def position_of_extreme(
     offsets: int, rows: int, total: int, out: int, values: int, width: int,
 ) -> int:  # fmt: skip
     """Where each row's first "max" or "min" is, or its first NaN; -1 in an empty row."""
+    given = values, 0, 0, total, total, width, 1
     first_row, last_row = rows_in(begin, end, offsets, at.offset_type, rows)
     for row in range(first_row, last_row):
         start, stop = span(offsets, at.offset_type, row, total)
         for column in range(0, width, at.lanes):
-            best = lanes_of(at.wide, at.lanes, _identity(op, at.wide))
+            count = width - column if at.masked else None
+            best = lanes_of(at.wide, at.lanes, identity(op, at.wide))
             place = lanes_of(INT64, at.lanes, 0 if stop > start else -1)
             for e in range(start, stop):
-                given = _element(at, None, e, values, 0, total, total, width, column)
-                term = _in_signed_order(op, at, given)
+                term = _in_signed_order(op, at, element(at, _PLAIN, given, e, column, count))
                 beats = (term > best if op == "max" else term < best) | (term != term) & (
                     best == best
                 )
                 best, place = term if beats else best, e - start if beats else place
-            count = width - column if at.masked else None
             store_lanes(INT64, INT64, out, row * width + column, count, place)
-    return 0
-
-
-def dots(
-    begin: int, end: int, at: Layout, id_type: Any,
-    offsets: int, rows: int, total: int,
-    out: int, values: int, per_row: int, ids: int, limit: int, width: int,
-) -> int:  # fmt: skip
-    """Each element's dot product with its row's cell."""
-    first_row, last_row = rows_in(begin, end, offsets, at.offset_type, rows)
-    for row in range(first_row, last_row):
-        start, stop = span(offsets, at.offset_type, row, total)
-        for e in range(start, stop):
-            products = lanes_of(at.wide, at.lanes, 0)
-            for column in range(0, width, at.lanes):
-                count = width - column if at.masked else None
-                cell = load_lanes(at.wide, at.wide, at.lanes, per_row, row * width + column, count)
-                products += cell * _element(
-                    at, id_type, e, values, ids, total, limit, width, column
-                )
-            store_lanes(at.wide, at.wide, out, e, None, _fold("sum", products))
     return 0

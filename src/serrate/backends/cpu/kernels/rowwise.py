@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from serrate.backends.cpu.kernels.intrinsics import will_read, will_write
 from serrate.backends.cpu.kernels.lanes import first_lane, lanes_of, load_lanes, store_lanes
-from serrate.backends.cpu.kernels.memory import rows_in, span
+from serrate.backends.cpu.kernels.memory import rows_across, rows_in, span, span_within
 from serrate.backends.cpu.layout import Layout
 from serrate.backends.cpu.tuning import LINE, PREFETCH_BYTES
 from serrate.base.dtypes import DType
@@ -12,13 +12,13 @@ from serrate.base.dtypes import DType
 
 def spread(
     begin: int, end: int, divide: bool, at: Layout,
-    offsets: int, rows: int, total: int, out: int, values: int, per_row: int, width: int,
+    offsets: int, rows: int, out: int, values: int, per_row: int, width: int,
 ) -> int:  # fmt: skip
     """Subtract from each element, or divide it by, its row's cell. `out` may be `values`."""
     dtype, lanes = at.source, at.lanes
-    first_row, last_row = rows_in(begin, end, offsets, at.offset_type, rows)
+    first_row, last_row = rows_across(begin, end, offsets, at.offset_type, rows)
     for row in range(first_row, last_row):
-        start, stop = span(offsets, at.offset_type, row, total)
+        start, stop = span_within(offsets, at.offset_type, row, begin, end)
         for e in range(start, stop, lanes if at.along else 1):
             for column in range(0, 1 if at.along else width, lanes):
                 count = stop - e if at.along else width - column if at.masked else None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Self, cast
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,28 +15,49 @@ from serrate.base.errors import named
 from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape, View
 from serrate.containers.container import Container, preview
+from serrate.containers.sparse.pattern import Pattern
+from serrate.containers.values import compute
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import sparse_peer
 from serrate.dispatch.running import run, run_on
 from serrate.hosts.host import Host, Stored
-from serrate.primitives.blocks import Put, Slice, Take
+from serrate.primitives.blocks import Put, Take
+
+
+def _operator(symbol: str, operation: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    @named(f"sparse {symbol}")
+    def method(x: Sparse, other: Any) -> Any:
+        from serrate.containers.sparse import arithmetic, products  # they build on this module
+
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        pair = (other, x) if reflected else (x, other)
+        return products.matmul(*pair) if symbol == "@" else arithmetic.combine(operation, *pair)
+
+    return method
 
 
 class Sparse(Container):
-    """Values at sorted, distinct cells. `_structure` holds the index arrays."""
+    """Values at sorted, distinct cells."""
 
-    __slots__ = ("_shape", "_structure", "_values")
+    __slots__ = ("_pattern", "_shape", "_values")
     _densifier = "x.to_dense()"
-    _structure: tuple[Array, ...]
+    _by_index_arrays: ClassVar[dict[int, type[Sparse]]] = {}
+    _pattern: Pattern
     _values: Array
     _shape: Shape
 
     @classmethod
-    def _of(cls, host: Host, structure: tuple[Array, ...], values: Array, shape: Shape) -> Self:
-        """From arrays that are known to be canonical."""
+    def _of(cls, pattern: Pattern, values: Array, shape: Shape) -> Self:
         new = object.__new__(cls)
-        new._host, new._structure, new._values, new._shape = host, structure, values, shape
+        new._host, new._pattern, new._values, new._shape = pattern.host, pattern, values, shape
         return new
+
+    @staticmethod
+    def _around(pattern: Pattern, values: Array) -> Sparse:
+        """A `Coo` or a `Csr`, as the pattern is."""
+        kind = Sparse._by_index_arrays[len(pattern.structure)]
+        return kind._of(pattern, values, (*pattern.sizes, *values.shape[1:]))
 
     @classmethod
     def _checked(cls, stored: Stored, own_indices: bool) -> Self:
@@ -56,7 +79,7 @@ class Sparse(Container):
     @property
     def sparse_dim(self) -> int:
         """The number of sparse axes."""
-        return len(self._shape) - int(self._values.ndim) + 1
+        return len(self._pattern.sizes)
 
     @property
     def nnz(self) -> int:
@@ -68,9 +91,35 @@ class Sparse(Container):
         """The values' dtype, as their host names it."""
         return self._values.dtype
 
-    def _positions(self) -> NDArray[np.int64]:
-        """Each entry's place among the cells, in row-major order."""
-        raise NotImplementedError
+    @property
+    @named("T")
+    def T(self) -> Self:
+        """With the last two sparse axes swapped. The new pattern is kept for the next time."""
+        axes = tuple(range(self.sparse_dim))
+        return self._permuted(axes[:-2] + axes[-2:][::-1])
+
+    def _permuted(self, axes: Shape) -> Self:
+        if axes == tuple(range(len(axes))):
+            return self
+        pattern, order = self._pattern.permuted(axes)
+        return cast(Self, self._around(pattern, run_on(self._host, Take(), self._values, order)))
+
+    @named("sparse indexing")
+    def __getitem__(self, key: Any) -> Any:
+        from serrate.containers.sparse.indexing import get_item
+
+        return get_item(self, key)
+
+    __add__, __radd__ = _operator("+", operator.add), _operator("+", operator.add, True)
+    __sub__, __rsub__ = _operator("-", operator.sub), _operator("-", operator.sub, True)
+    __mul__, __rmul__ = _operator("*", operator.mul), _operator("*", operator.mul, True)
+    __truediv__ = _operator("/", operator.truediv)
+    __rtruediv__ = _operator("/", operator.truediv, True)
+    __matmul__, __rmatmul__ = _operator("@", operator.matmul), _operator("@", operator.matmul, True)
+
+    @named("sparse -")
+    def __neg__(self) -> Self:
+        return self._of(self._pattern, compute(operator.neg, self._values), self._shape)
 
     @named("to_dense")
     def to_dense(self) -> Array:
@@ -78,7 +127,8 @@ class Sparse(Container):
         host = self._host
         values = host.view(self._values, "values")
         require_room([(self._shape, values.dtype)])
-        positions = host.view(host.from_numpy(self._positions()), "x")
+        places = self._pattern.positions(tuple(range(self.sparse_dim)))
+        positions = host.view(host.from_numpy(places), "x")
         cells = math.prod(self._shape[: self.sparse_dim])
         return run(host, Put(cells), values, positions).reshape(self._shape)
 
@@ -88,34 +138,34 @@ class Sparse(Container):
         view = arguments.same_host(self._host, v, "v", "x")
         if view.shape[:1] != (self.nnz,):
             raise ValueError(f"v must have {self.nnz} entries, but has shape {view.shape}")
-        shape = self._shape[: self.sparse_dim] + view.shape[1:]
-        return self._of(self._host, self._structure, view.owner, shape)
+        return self._of(self._pattern, view.owner, self._pattern.sizes + view.shape[1:])
 
     @named("to")
     def to(self, host: str, device: Any = None) -> Self:
         """The same entries on `"numpy"` or `"torch"`, sharing memory where the hosts allow."""
         new = self._host_for(host, device)
-        structure = tuple(self._moved(array, new) for array in self._structure)
-        return self._of(new, structure, self._moved(self._values, new), self._shape)
+        pattern = self._pattern
+        if new is not self._host:
+            structure = tuple(self._moved(array, new) for array in pattern.structure)
+            pattern = Pattern(new, structure, pattern.sizes)
+        return self._of(pattern, self._moved(self._values, new), self._shape)
 
     @named("to_native")
     def to_native(self) -> Any:
         """A SciPy sparse array, which is a copy, or a torch sparse tensor over the same values."""
-        peer = sparse_peer(self._host)
-        # Checked again, since the peers would trust indices that were edited after construction.
-        x = self._checked(Stored(self._structure, self._values, self._shape), own_indices=True)
-        return peer.pack(Stored(x._structure, x._values, x._shape))
+        return sparse_peer(self._host).pack(self._for_peer())
+
+    def _for_peer(self) -> Stored:
+        """Checked again, since the peers would trust indices that were edited meanwhile."""
+        x = self._checked(Stored(self._pattern.structure, self._values, self._shape), True)
+        return Stored(x._pattern.structure, x._values, x._shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*self._structure, self._values, self._shape)
+        return type(self), (*self._pattern.structure, self._values, self._shape)
 
     def __repr__(self) -> str:
         fields = f"shape={self._shape}, nnz={self.nnz}, values={preview(self._host, self._values)}"
         return f"{type(self).__name__}({fields}, dtype={self.dtype})"
-
-
-def copied(host: Host, array: Array) -> Array:
-    return run_on(host, Slice([range(size) for size in array.shape]), array)
 
 
 def split_shape(shape: Any, values: View, nnz: int, counted_by: str) -> tuple[Shape, Shape]:

@@ -8,18 +8,15 @@ import numpy as np
 
 from serrate.base import checks
 from serrate.base.view import Array, Shape
-from serrate.containers import entries
 from serrate.containers.casting import cast
-from serrate.containers.offsets import first_true
-from serrate.containers.sparse_base import split_shape
+from serrate.containers.sparse import entries
+from serrate.containers.sparse.base import split_shape
+from serrate.containers.sparse.pattern import Pattern, from_vectors, row_count
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
-from serrate.dispatch.running import run_on
-from serrate.hosts.host import Host
 from serrate.hosts.numpy import NUMPY
-from serrate.primitives.blocks import Take
 
-Parts = tuple[Host, tuple[Array, ...], Array, Shape]
+Parts = tuple[Pattern, Array, Shape]
 
 
 def from_edges(
@@ -31,7 +28,8 @@ def from_edges(
     else:
         host, data = arguments.array(values, "values")
     named = {"rows": rows, "columns": columns}
-    indices = [arguments.index_array(host, obj, name).as_numpy() for name, obj in named.items()]
+    views = [arguments.index_array(host, obj, name) for name, obj in named.items()]
+    indices = [view.as_numpy() for view in views]
     count = len(indices[0])
     if len(indices[1]) != count:
         raise ValueError(f"columns must have {count} items, as rows has, but has {len(indices[1])}")
@@ -46,22 +44,17 @@ def from_edges(
         raise ValueError(f"shape must have 2 sparse axes, but has {sizes}")
     for vector, size, name in zip(indices, sizes, named):
         entries.check_range(vector, size, name)
-    entries.require_rows(sizes[0])
+    row_count(sizes)
 
     sorting = entries.sort_entries(indices, sizes)
-    if duplicates == "error" and (i := first_true(~sorting.fresh)) is not None:
-        first, second = sorting.order[i - 1 : i + 1]
+    if duplicates == "error" and len(sorting.repeats):
+        first, second = sorting.firsts[sorting.repeated_cells[0]], sorting.repeats[0]
         cell = tuple(int(vector[first]) for vector in indices)
         remedy = "pass duplicates='sum' or 'first' to merge them"
         raise ValueError(f"edges {first} and {second} are both {cell}; {remedy}")
     if duplicates == "first":
-        values = run_on(host, Take(), data.owner, host.from_numpy(sorting.firsts))
+        values = entries.taken(host, data.owner, sorting.firsts)
     else:
-        values = entries.add_duplicates(host, data.owner, sorting, indices)
-    inverse = None
-    if return_inverse:
-        places = np.empty(count, np.int64)
-        places[sorting.order] = np.cumsum(sorting.fresh) - 1
-        inverse = host.from_numpy(places)
-    structure = tuple(map(host.from_numpy, entries.compress(indices, sorting, sizes[0])))
-    return (host, structure, values, shape), inverse
+        values = entries.add_duplicates(host, data.owner, sorting)
+    pattern = from_vectors(host, sorting.vectors, sizes, views[1].dtype, as_csr=True)
+    return (pattern, values, shape), host.from_numpy(sorting.inverse()) if return_inverse else None

@@ -6,15 +6,16 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from serrate.base import checks
 from serrate.base.errors import named
 from serrate.base.view import Array
-from serrate.containers import entries
-from serrate.containers.edges import from_edges
 from serrate.containers.offsets import check_offsets, row_ids
-from serrate.containers.sparse_base import Sparse, copied, nonzero_cells, split_shape
+from serrate.containers.sparse import entries
+from serrate.containers.sparse.base import Sparse, nonzero_cells, split_shape
+from serrate.containers.sparse.edges import from_edges
+from serrate.containers.sparse.pattern import Pattern, from_vectors
+from serrate.containers.values import copied
 from serrate.dispatch import arguments
 from serrate.dispatch.running import allocate, backend
 from serrate.primitives.verdicts import OUT_OF_RANGE, UNSORTED
@@ -53,13 +54,12 @@ class Coo(Sparse):
             names = [f"indices[{axis}]" for axis in range(len(sizes))]
             entries.refuse_out_of_range(list(cells.as_numpy()), sizes, names)
         if verdict == UNSORTED:
-            found = cells.as_numpy()
-            sorting = entries.sort_entries(list(found), sizes)
-            values = entries.add_duplicates(host, values, sorting, list(found))
-            indices = host.from_numpy(found.take(sorting.firsts, axis=1))
+            sorting = entries.sort_entries(list(cells.as_numpy()), sizes)
+            values = entries.add_duplicates(host, values, sorting)
+            indices = host.from_numpy(np.array(sorting.vectors, cells.dtype.name))
         elif own_indices:
             indices = copied(host, indices)
-        self._host, self._structure, self._values = host, (indices,), values
+        self._host, self._pattern, self._values = host, Pattern(host, (indices,), sizes), values
 
     @staticmethod
     @named("Coo.from_dense")
@@ -76,18 +76,14 @@ class Coo(Sparse):
             rule = f"from 1 to the number of axes of x, which has shape {view.shape}"
             raise ValueError(f"sparse_dim must be {rule}, but is {sparse_dim}")
         indices, values = nonzero_cells(host, view, sparse_dim)
-        return Coo._of(host, (host.from_numpy(indices),), values, view.shape)
+        return Coo._of(
+            Pattern(host, (host.from_numpy(indices),), view.shape[:sparse_dim]), values, view.shape
+        )
 
     @property
     def indices(self) -> Array:
         """Each entry's index along each sparse axis, in row-major order."""
-        return self._structure[0]
-
-    def _vectors(self) -> list[NDArray[Any]]:
-        return list(self._host.view(self.indices, "indices").as_numpy())
-
-    def _positions(self) -> NDArray[np.int64]:
-        return entries.flat_positions(self._vectors(), self._shape)
+        return self._pattern.structure[0]
 
     def to_coo(self) -> Coo:
         """This array itself."""
@@ -98,12 +94,7 @@ class Coo(Sparse):
         """The same values by rows. Sparse axes before the last two become batch axes."""
         if self.sparse_dim < 2:
             raise ValueError(f"x must have at least 2 sparse axes, but has {self.sparse_dim}")
-        *leading, columns = self._vectors()
-        count = math.prod(self._shape[: len(leading)])
-        entries.require_rows(count)
-        offsets = entries.row_offsets(entries.flat_positions(leading, self._shape), count, columns)
-        structure = self._host.from_numpy(offsets), self.indices[-1]
-        return Csr._of(self._host, structure, self._values, self._shape)
+        return Csr._of(self._pattern.compressed(), self._values, self._shape)
 
 
 class Csr(Sparse):
@@ -152,11 +143,13 @@ class Csr(Sparse):
         if verdict == UNSORTED:
             indices = [host.to_numpy(row_ids(host, offsets, nnz)), cells.as_numpy()]
             sorting = entries.sort_entries(indices, (rows, sizes[-1]))
-            values = entries.add_duplicates(host, values, sorting, indices)
-            offsets, columns = map(host.from_numpy, entries.compress(indices, sorting, rows))
+            values = entries.add_duplicates(host, values, sorting)
+            flat = from_vectors(host, sorting.vectors, (rows, sizes[-1]), cells.dtype, True)
+            offsets, columns = flat.structure
         elif copy:
             offsets, columns = copied(host, offsets), copy.owner
-        self._host, self._structure, self._values = host, (offsets, columns), values
+        self._pattern = Pattern(host, (offsets, columns), sizes)
+        self._host, self._values = host, values
 
     @staticmethod
     @named("Csr.from_dense")
@@ -193,33 +186,28 @@ class Csr(Sparse):
     @property
     def offsets(self) -> Array:
         """Where each row's entries start, and the last row's end."""
-        return self._structure[0]
+        return self._pattern.structure[0]
 
     @property
     def columns(self) -> Array:
         """The column of each entry."""
-        return self._structure[1]
+        return self._pattern.structure[1]
 
     @property
     def row_ids(self) -> Array:
         """The row of each entry, counted through the whole batch."""
         return row_ids(self._host, self.offsets, self.nnz)
 
-    def _vectors(self) -> list[NDArray[Any]]:
-        return [self._host.view(array, "x").as_numpy() for array in (self.row_ids, self.columns)]
-
-    def _positions(self) -> NDArray[np.int64]:
-        return entries.flat_positions(self._vectors(), self._shape[self.sparse_dim - 2 :])
-
     @named("to_coo")
     def to_coo(self) -> Coo:
         """The same values with an index along every sparse axis."""
-        vectors = self._vectors()
-        for size in reversed(self._shape[1 : self.sparse_dim - 1]):
-            vectors[:1] = np.divmod(vectors[0], np.int64(max(size, 1)))
-        indices = self._host.from_numpy(np.stack(vectors))
-        return Coo._of(self._host, (indices,), self._values, self._shape)
+        indices = self._host.from_numpy(np.array(self._pattern.vectors(), np.int64))
+        pattern = Pattern(self._host, (indices,), self._pattern.sizes)
+        return Coo._of(pattern, self._values, self._shape)
 
     def to_csr(self) -> Csr:
         """This array itself."""
         return self
+
+
+Sparse._by_index_arrays.update({1: Coo, 2: Csr})

@@ -1,0 +1,1 @@
+"""`Coo` and `Csr`, and the operators that they have as syntax."""

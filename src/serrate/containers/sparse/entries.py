@@ -1,0 +1,127 @@
+"""Puts sparse entries in canonical order. Indices are NumPy arrays here; values keep their host."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.base.dtypes import FLOAT64
+from serrate.base.errors import UnfitValue
+from serrate.base.view import Array, Shape
+from serrate.containers.offsets import first_true
+from serrate.containers.spans import Integers
+from serrate.dispatch.running import backend, run_on
+from serrate.hosts.host import Host
+from serrate.primitives.blocks import Concat, Take
+from serrate.primitives.elementwise import conversion
+from serrate.primitives.reductions import ExactSum
+
+Indices = Sequence[Integers]  # one vector for each sparse axis
+
+
+def check_range(indices: Integers, size: int, argument: str) -> None:
+    if len(indices) and not 0 <= int(indices.min()) <= int(indices.max()) < size:
+        i = first_true((indices < 0) | (indices >= size))
+        rule = f"it must be from 0 to {size - 1}" if size else "that axis is empty"
+        raise IndexError(f"{argument}[{i}] = {indices[i]} is out of range: {rule}")
+
+
+def refuse_out_of_range(indices: Indices, shape: Shape, names: Sequence[str]) -> NoReturn:
+    """Name the index that a back end's check has found."""
+    for vector, size, name in zip(indices, shape, names):
+        check_range(vector, size, name)
+    raise ValueError(f"{names[0]} changed while it was being checked")
+
+
+def flat_positions(indices: Indices, shape: Shape) -> Integers:
+    """Each entry's place in row-major order: Python's ints, if there are 2**63 cells or more."""
+    if len(indices) == 1:
+        return indices[0]
+    kind: Any = np.int64 if math.prod(shape[: len(indices)]) < 2**63 else object
+    keys = indices[0].astype(kind)
+    for vector, size in zip(indices[1:], shape[1:]):
+        keys *= size
+        keys += vector.astype(object) if kind is object else vector
+    return keys
+
+
+def unravelled(positions: Integers, shape: Shape) -> list[Integers]:
+    """The inverse of `flat_positions`."""
+    vectors = []
+    for size in reversed(shape[1:]):
+        divisor = max(size, 1) if positions.dtype == object else np.int64(max(size, 1))
+        higher = positions // divisor
+        vectors.append((positions - higher * divisor).astype(np.int64, copy=False))
+        positions = higher
+    return [positions.astype(np.int64) if positions.dtype == object else positions, *vectors[::-1]]
+
+
+def changes(indices: Indices, count: int) -> NDArray[np.bool_]:
+    """Which of `count` entries differ from the one before."""
+    differs = np.zeros(count, bool)
+    differs[:1] = True
+    for vector in indices:
+        differs[1:] |= vector[1:] != vector[:-1]
+    return differs
+
+
+class Sorting(NamedTuple):
+    vectors: list[Integers]  # the distinct cells, in row-major order
+    firsts: Integers  # the first entry given for each
+    repeats: Integers  # the other entries, by cell and then as given
+    repeated_cells: Integers  # which cell each of those is
+
+    def inverse(self) -> NDArray[np.int64]:
+        """Each entry's cell."""
+        cells = np.empty(len(self.firsts) + len(self.repeats), np.int64)
+        cells[self.firsts] = np.arange(len(self.firsts))
+        cells[self.repeats] = self.repeated_cells
+        return cells
+
+
+def sort_entries(indices: Indices, shape: Shape) -> Sorting:
+    *leading, minor = indices
+    if (majors := math.prod(shape[:-1])) < 2**63:
+        major = flat_positions(leading, shape) if leading else np.zeros(len(minor), np.int32)
+        if cells := backend.sort_cells(major, minor, majors, shape[-1]):
+            vectors = unravelled(cells.major, shape[:-1]) if leading else []
+            return Sorting([*vectors, cells.minor], *cells[2:])
+    order = np.lexsort(tuple(indices)[::-1])
+    vectors = [vector[order] for vector in indices]
+    fresh = changes(vectors, len(order))
+    repeated = fresh.cumsum()[~fresh] - 1
+    return Sorting([vector[fresh] for vector in vectors], order[fresh], order[~fresh], repeated)
+
+
+def taken(host: Host, values: Array, entries: Integers) -> Array:
+    """`values[entries]`, where none occurs twice, and -1 gives zero."""
+    return run_on(host, Take(), values, host.from_numpy(entries))
+
+
+def add_duplicates(host: Host, values: Array, sorting: Sorting) -> Array:
+    """The values in order, one for each cell, with a gradient."""
+    _, firsts, repeats, repeated = sorting
+    if not len(repeats):
+        return taken(host, values, firsts)
+    starts = np.flatnonzero(changes([repeated], len(repeated)))
+    cells, count = repeated[starts], len(firsts) + len(repeats)
+    terms = taken(host, values, np.insert(repeats, starts, firsts[cells]))
+    offsets = host.from_numpy(np.append(starts + np.arange(len(cells)), len(terms)))
+    dtype = host.view(values, "values").dtype
+    try:
+        if dtype.is_half:
+            terms = run_on(host, conversion(dtype, FLOAT64), terms)
+        sums = run_on(host, ExactSum(FLOAT64 if dtype.is_half else dtype), terms, offsets)
+    except UnfitValue as error:
+        cell = tuple(int(vector[cells[error.position]]) for vector in sorting.vectors)
+        raise ValueError(
+            f"the values stored at {cell} add up to more than {dtype} holds; use a wider dtype"
+        ) from None
+    sums = run_on(host, conversion(FLOAT64, dtype), sums) if dtype.is_half else sums
+    picks = firsts.astype(np.int32 if 2 * count < 2**31 else np.int64)
+    picks[cells] = np.arange(count, count + len(cells))
+    return taken(host, run_on(host, Concat(0), values, sums), picks)

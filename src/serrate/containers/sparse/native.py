@@ -1,0 +1,103 @@
+"""SciPy's and torch's own sparse containers, taken apart and put together again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.base.view import Shape
+from serrate.containers.sparse import entries
+from serrate.containers.sparse.base import Sparse
+from serrate.containers.sparse.formats import Coo, Csr
+from serrate.containers.sparse.pattern import Pattern
+from serrate.dispatch.lookup import sparse_peer_of
+from serrate.dispatch.running import run_on
+from serrate.hosts.host import SparsePeer, Stored
+from serrate.primitives.blocks import Put
+
+
+def peer_of(obj: Any, argument: str) -> SparsePeer:
+    peer = sparse_peer_of(obj)
+    if peer is None:
+        rule = "sparse (a Coo, a Csr, a SciPy sparse array or a torch sparse tensor)"
+        remedy = f"convert a dense array with sr.Coo.from_dense({argument})"
+        raise ValueError(f"{argument} must be {rule}, but is {checks.describe(obj)}; {remedy}")
+    return peer
+
+
+def canonical(peer: SparsePeer, obj: Any, own_indices: bool) -> Stored:
+    """The arrays of `obj`, checked, sorted and with a gradient. The peer's flags may be stale."""
+    given = peer.unpack(obj)
+    kind = Coo if len(given.structure) == 1 else Csr
+    x = kind._checked(given, own_indices and not given.fresh_indices)
+    stored = given._replace(structure=x._pattern.structure, values=x._values)
+    return stored._replace(values=peer.tracked(obj, stored))
+
+
+def _cell_by_cell(x: Coo, stored: Stored) -> Coo:
+    """The array that `x` stands for, if it is transposed or made of blocks."""
+    vectors, values = x._pattern.vectors(), x.values
+    (*batch, rows, columns), dense = x.shape[: x.sparse_dim], x.shape[x.sparse_dim :]
+    if stored.by_columns:
+        vectors[-2:], rows, columns = (vectors[-1], vectors[-2]), columns, rows
+    if stored.blocked:
+        height, width, *rest = dense
+        vectors = [vector.astype(np.int64)[:, None, None] for vector in vectors]
+        vectors[-2] = vectors[-2] * height + np.arange(height)[:, None]
+        vectors[-1] = vectors[-1] * width + np.arange(width)
+        vectors = [vector.ravel() for vector in np.broadcast_arrays(*vectors)]
+        rows, columns, dense = rows * height, columns * width, tuple(rest)
+        values = values.reshape(len(vectors[0]), *dense)
+    return Coo(np.stack(vectors), values, (*batch, rows, columns, *dense))
+
+
+def unpacked(obj: Any, argument: str, borrow: bool) -> Any:
+    """With `borrow`, indices are shared even with a peer that may edit them later."""
+    peer = peer_of(obj, argument)
+    stored = canonical(peer, obj, peer.edits_indices and not borrow)
+    sizes = stored.shape[: len(stored.shape) - stored.values.ndim + 1]
+    x: Any = Sparse._around(Pattern(peer.host, stored.structure, sizes), stored.values)
+    if stored.blocked:
+        return _cell_by_cell(x.to_coo(), stored).to_csr()
+    return x.T if stored.by_columns else x
+
+
+def _in_blocks(x: Sparse, block: Shape) -> Sparse:
+    """The inverse of `_cell_by_cell`: the first two trailing axes are a block's."""
+    (*leading, rows, columns), (*batch, m, n) = x._pattern.vectors(), x._pattern.sizes
+    (height, width), sizes = block, (*batch, m // block[0], n // block[1])
+    sorting = entries.sort_entries([*leading, rows // height, columns // width], sizes)
+    places = (sorting.inverse() * height + rows % height) * width + columns % width
+    count, host = len(sorting.firsts), x._host
+    values = run_on(host, Put(count * height * width), x._values, host.from_numpy(places))
+    blocks = values.reshape(count, height, width, *values.shape[1:])
+    return x._around(x._pattern.of_sorted(sorting.vectors, sizes), blocks)
+
+
+def packed(x: Any, like: Any) -> Any:
+    """`x` in the kind of container that `like` is, as far as that can hold its shape."""
+    peer = peer_of(like, "x")
+    compressed, by_columns, block = peer.layout(like)
+    if not compressed or x.sparse_dim < 2 or (x.sparse_dim > 2 and not peer.has_batches):
+        return peer.adopt(x.to_coo()._for_peer(), like)
+    x = x.to_csr()
+    if block:
+        fits = not any(size % n for size, n in zip(x._pattern.sizes[-2:], block))
+        x = _in_blocks(x, block if fits else (1, 1))
+    stored = (x.T if by_columns else x)._for_peer()
+    return peer.adopt(stored._replace(by_columns=by_columns, blocked=bool(block)), like)
+
+
+@named("assparse")
+def assparse(obj: Any) -> Coo | Csr:
+    """A `Csr` from a peer's compressed formats (CSR, CSC, BSR, BSC), else a `Coo`.
+
+    The values are shared if they are already in canonical order. Index arrays are never shared
+    with SciPy, which edits them in place. Do not go on to change the pattern of `obj` in place,
+    as `eliminate_zeros` does: that moves the shared values.
+    """
+    x: Coo | Csr = obj if isinstance(obj, Coo | Csr) else unpacked(obj, "obj", borrow=False)
+    return x

@@ -1,0 +1,66 @@
+"""The arguments of the sparse operators, and their results in the caller's kind of container."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from serrate.base.dtypes import DType, real_part
+from serrate.base.view import Array, View
+from serrate.containers.casting import cast
+from serrate.containers.sparse import native
+from serrate.containers.sparse.base import Sparse
+from serrate.containers.values import common_dtype
+from serrate.dispatch import arguments
+from serrate.dispatch.lookup import sparse_peer_of
+from serrate.dispatch.running import run_on
+from serrate.hosts.host import Host
+from serrate.primitives.blocks import Concat
+
+
+def is_sparse(obj: Any) -> bool:
+    return isinstance(obj, Sparse) or sparse_peer_of(obj) is not None
+
+
+def sparse(obj: Any, argument: str) -> Sparse:
+    """A container for use within one call: it may share a peer's indices."""
+    return obj if isinstance(obj, Sparse) else native.unpacked(obj, argument, borrow=True)
+
+
+def two_sparse(x: Any, y: Any) -> tuple[Sparse, Sparse]:
+    first, second = sparse(x, "x"), sparse(y, "y")
+    arguments.require_one_host(second._host, first._host, "y", "x")
+    return first, second
+
+
+def in_kind_of(given: Any, result: Any) -> Any:
+    """A sparse result in the peer's container that the caller gave; any other result as it is."""
+    if isinstance(given, Sparse) or not isinstance(result, Sparse):
+        return result
+    return native.packed(result, given)
+
+
+def as_dtype(host: Host, x: View, dtype: DType, argument: str) -> View:
+    return x if x.dtype is dtype else host.view(cast(host, x, dtype, argument), argument)
+
+
+def bilinear(host: Host, function: Callable[[View, View, DType], Array], x: View, y: View) -> Array:
+    """`function(x, y, dtype)` for real operands, applied to the parts of complex ones.
+
+    `dtype` is the one that the result must have.
+    """
+    dtype = common_dtype(host, x.dtype, y.dtype)
+    if dtype.kind != "complex":
+        return function(x, y, dtype)
+
+    def parts(z: View) -> list[View]:
+        if z.dtype.kind != "complex":
+            return [z]
+        return [host.view(host.as_real(z.owner)[..., i], "x") for i in (0, 1)]
+
+    real = real_part(dtype)
+    terms = [function(a, b, real) for a in parts(x) for b in parts(y)]
+    if len(terms) == 4:
+        terms = [terms[0] - terms[3], terms[1] + terms[2]]
+    pairs = run_on(host, Concat(terms[0].ndim), *(term[..., None] for term in terms))
+    return host.as_complex(pairs)

@@ -1,0 +1,178 @@
+"""Where a sparse array's entries are, and what is worth keeping of all that follows from it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from serrate.base.dtypes import INT32, INT64, DType
+from serrate.base.memory import require_room
+from serrate.base.view import Array, Shape
+from serrate.containers.offsets import row_ids
+from serrate.containers.spans import Integers
+from serrate.containers.sparse import entries
+from serrate.containers.sparse.entries import Indices
+from serrate.dispatch.running import backend, runner
+from serrate.hosts.host import Host
+from serrate.primitives.ordering import Transposition
+
+
+class Pattern:
+    """Canonical `(indices,)` or `(offsets, columns)` within `sizes`, the sparse axes.
+
+    A row is an index along all axes but the last. Containers that differ only in their values
+    share one pattern, and so its caches.
+    """
+
+    __slots__ = ("_compressed", "_runs", "_swapped", "by_column", "host", "sizes", "structure")
+
+    def __init__(self, host: Host, structure: tuple[Array, ...], sizes: Shape) -> None:
+        self.host = host
+        self.structure = structure
+        self.sizes = sizes
+        self.by_column = Transposition()
+        self._compressed: Pattern | None = None
+        self._runs: Array = None
+        self._swapped: tuple[Pattern, Array] | None = None
+
+    @property
+    def is_csr(self) -> bool:
+        return len(self.structure) == 2
+
+    @property
+    def nnz(self) -> int:
+        return int(self.structure[-1].shape[-1])
+
+    @property
+    def columns(self) -> Array:
+        return self.structure[1] if self.is_csr else self.structure[0][-1]
+
+    def read(self, array: Array) -> Integers:
+        return self.host.view(array, "x").as_numpy()
+
+    def row_numbers(self) -> Integers:
+        """Each entry's row, counted through all leading axes."""
+        if self.is_csr:
+            return self.read(row_ids(self.host, self.structure[0], self.nnz))
+        leading = self.vectors()[:-1]
+        return entries.flat_positions(leading, self.sizes) if leading else np.zeros(self.nnz, "i4")
+
+    def vectors(self) -> list[Integers]:
+        """Each entry's index along each axis."""
+        if not self.is_csr:
+            return list(self.read(self.structure[0]))
+        return [*entries.unravelled(self.row_numbers(), self.sizes[:-1]), self.read(self.columns)]
+
+    def positions(self, axes: Shape) -> Integers:
+        """Each entry's place in an array of only these axes."""
+        if axes == (len(self.sizes) - 1,):
+            return self.read(self.columns)
+        if not axes:
+            return np.zeros(self.nnz, np.int64)
+        vectors = self.vectors()
+        return entries.flat_positions(
+            [vectors[i] for i in axes], tuple(self.sizes[i] for i in axes)
+        )
+
+    def index_type(self, sizes: Shape, nnz: int) -> DType:
+        """For a pattern made from this one: int32 if that is this one's, and enough."""
+        is_narrow = self.structure[-1].itemsize == 4
+        return INT32 if is_narrow and max(*sizes, nnz) < 2**31 else INT64
+
+    def compressed(self) -> Pattern:
+        """As offsets and columns, which take memory for every row."""
+        if self.is_csr:
+            return self
+        if self._compressed is None:
+            dtype = self.index_type((0,), self.nnz)
+            offsets = backend.compress(self.row_numbers(), row_count(self.sizes), dtype)
+            structure = self.host.from_numpy(offsets), self.columns
+            self._compressed = Pattern(self.host, structure, self.sizes)
+        return self._compressed
+
+    def runs(self) -> Array:
+        """Offsets that bound each row, but may leave out the empty ones."""
+        if self.is_csr:
+            return self.structure[0]
+        if self._runs is None:
+            starts = np.flatnonzero(entries.changes(self.vectors()[:-1], self.nnz))
+            self._runs = self.host.from_numpy(np.append(starts, self.nnz))
+        return self._runs
+
+    def of_sorted(self, vectors: Indices, sizes: Shape, as_csr: bool | None = None) -> Pattern:
+        """Another pattern, from canonical indices. By default it has this one's layout."""
+        dtype = self.index_type(sizes, len(vectors[0]))
+        as_csr = self.is_csr if as_csr is None else as_csr
+        return from_vectors(self.host, vectors, sizes, dtype, as_csr)
+
+    def of_unsorted(self, vectors: Indices, sizes: Shape) -> tuple[Pattern, Integers]:
+        """The same from distinct indices in any order, and where each entry was among them."""
+        sorting = entries.sort_entries(vectors, sizes)
+        return self.of_sorted(sorting.vectors, sizes), sorting.firsts
+
+    def permuted(self, axes: Shape) -> tuple[Pattern, Array]:
+        """With its axes in another order, and where each entry was."""
+        ndim, sizes = len(axes), tuple(self.sizes[i] for i in axes)
+        is_swap = axes == (*range(ndim - 2), ndim - 1, ndim - 2)
+        if is_swap and self._swapped:
+            return self._swapped
+        if is_swap and self.is_csr and ndim == 2:
+            run, count = runner(self.host), row_count(sizes)
+            order, offsets = self.by_column.groups(run, self.columns, count)
+            rows = self.by_column.rows(run, self.structure[0], self.columns, count)
+            name = self.index_type(sizes, self.nnz).name
+            structure = (self.host.to_numpy(x).astype(name, copy=False) for x in (offsets, rows))
+            result = Pattern(self.host, tuple(map(self.host.from_numpy, structure)), sizes), order
+        else:
+            vectors = self.vectors()
+            pattern, order = self.of_unsorted([vectors[i] for i in axes], sizes)
+            result = pattern, self.host.from_numpy(order)
+        if is_swap:
+            self._swapped = result
+        return result
+
+    def ranges(self, wanted: Indices) -> tuple[Integers, Integers]:
+        """Where the entries start and stop whose leading indices are each of `wanted`."""
+        count, rows = len(wanted[0]), len(self.sizes) - 1
+        if self.is_csr:
+            leading, searched = wanted[:rows], [(self.read(self.columns), w) for w in wanted[rows:]]
+            step = math.prod(self.sizes[len(leading) : rows])
+            firsts = entries.flat_positions(leading, self.sizes).astype(np.int64, copy=False) * step
+            offsets = self.read(self.structure[0])
+            starts, stops = (offsets.take(i).astype(np.int64) for i in (firsts, firsts + step))
+        else:
+            starts, stops = np.zeros(count, np.int64), np.full(count, self.nnz, np.int64)
+            searched = list(zip(self.vectors(), wanted))
+        for vector, sought in searched:
+            backend.narrow(vector, sought, starts, stops)
+        return starts, stops
+
+    def equals(self, other: Pattern) -> bool:
+        """For patterns of the same sizes."""
+        if self is other or self.nnz != other.nnz:
+            return self is other
+        if self.is_csr != other.is_csr:
+            return self.compressed().equals(other.compressed())
+        return all(
+            a is b or np.array_equal(self.read(a), self.read(b))
+            for a, b in zip(self.structure, other.structure)
+        )
+
+
+def row_count(sizes: Shape) -> int:
+    """Offsets are the one array that grows with a dimension and not with the entries."""
+    count = math.prod(sizes[:-1])
+    require_room([((count + 1,), INT64)] * 2)
+    return count
+
+
+def from_vectors(host: Host, vectors: Indices, sizes: Shape, dtype: DType, as_csr: bool) -> Pattern:
+    """From canonical indices. With one axis, it is never compressed."""
+    if not as_csr or len(sizes) < 2:
+        return Pattern(host, (host.from_numpy(np.array(vectors, dtype.name)),), sizes)
+    count, columns = row_count(sizes), vectors[-1]
+    rows = entries.flat_positions(vectors[:-1], sizes)
+    offsets = backend.compress(rows, count, dtype if len(rows) < 2**31 else INT64)
+    columns = columns.astype(dtype.name, copy=not columns.flags.writeable)
+    return Pattern(host, (host.from_numpy(offsets), host.from_numpy(columns)), sizes)

@@ -1,0 +1,148 @@
+"""`@`: NumPy's shape rules, and the product of a sparse array and a dense one."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from serrate.base.dtypes import FLOAT64, INT64, UINT64, DType, accumulator
+from serrate.base.memory import require_room
+from serrate.base.view import Array, Shape, View
+from serrate.containers import values
+from serrate.containers.casting import cast
+from serrate.containers.sparse import operands
+from serrate.containers.sparse.base import Sparse
+from serrate.containers.sparse.batches import Batches, batches_of
+from serrate.containers.sparse.operands import as_dtype, bilinear
+from serrate.containers.sparse.pattern import Pattern
+from serrate.containers.sparse.sparse_products import sparse_times_sparse
+from serrate.dispatch import arguments
+from serrate.dispatch.running import run, runner
+from serrate.primitives.elementwise import converted
+from serrate.primitives.extremes import GreatestProduct
+from serrate.primitives.ordering import Transposition
+from serrate.primitives.reductions import Sum
+
+
+def working_type(dtype: DType) -> DType:
+    """What products that are meant to become `dtype` are added up in."""
+    return accumulator(dtype) if dtype.has_gradient else UINT64 if dtype is UINT64 else INT64
+
+
+def _reduced(
+    pattern: Pattern, weights: View, table: View, ids: Array, known: Transposition, reduce: str
+) -> Array:
+    """For each row, its weights times the rows `ids` of `table`."""
+    host = pattern.host
+    structure = host.view(pattern.structure[0], "x"), host.view(ids, "x")
+    if reduce == "max" and "complex" in (weights.dtype.kind, table.dtype.kind):
+        found = f"are {weights.dtype} and {table.dtype}"
+        raise TypeError(f"x and y must hold real numbers for reduce='max', but {found}")
+
+    def product(weights: View, table: View, dtype: DType) -> Array:
+        wide = working_type(dtype)
+        if reduce == "mean" and not dtype.has_gradient:
+            wide, dtype = FLOAT64, host.default_float()
+        weights = as_dtype(host, weights, wide, "x")
+        if reduce == "max" or table.dtype.size > wide.size:
+            table = as_dtype(host, table, wide, "y")
+        if reduce == "max":
+            result = run(host, GreatestProduct(wide, known), table, weights, *structure)
+            if (
+                dtype.is_integer and dtype is not wide
+            ):  # a wrapped product would not be the greatest
+                return cast(host, host.view(result, "x"), dtype, "the result")
+        else:
+            result = run(
+                host, Sum(table.dtype, wide, True, True, known), table, weights, *structure
+            )
+        if reduce == "mean":
+            lengths = np.maximum(np.diff(structure[0].as_numpy()), 1).astype(wide.name)
+            result = result / host.from_numpy(lengths.reshape(-1, *[1] * (result.ndim - 1)))
+        return converted(runner(host), result, wide, dtype)
+
+    return bilinear(host, product, weights, table)
+
+
+def shifted_columns(pattern: Pattern, axes: Shape) -> tuple[Array, Transposition]:
+    """Each entry's column among the matrices of these batch axes, laid end to end."""
+    if not axes:
+        return pattern.columns, pattern.by_column
+    return pattern.host.from_numpy(
+        pattern.positions((*axes, len(pattern.sizes) - 1))
+    ), Transposition()
+
+
+def _with_heads(x: Sparse, y: View, reduce: str) -> Array:
+    (*batch, rows, inner), heads = (
+        x._pattern.sizes if x.sparse_dim > 1 else (1, x._shape[0]),
+        x._values.shape[1:],
+    )
+    plain = (inner, *heads)
+    if y.shape[:-1] not in (plain, (*batch, *plain)) or not y.shape:
+        wanted = ", ".join(map(str, (*batch, *plain)))
+        rule = f"({wanted}, d) beside x, whose values have the heads {tuple(heads)}"
+        raise ValueError(f"y must have shape {rule}, but has {y.shape}")
+    require_room([((*batch, rows, *heads, y.shape[-1]), y.dtype)])
+    pattern, own = x._pattern.compressed(), y.shape[:-1] != plain
+    table = y.owner.reshape(math.prod(batch) * inner, *heads, y.shape[-1]) if own else y.owner
+    views = x._host.view(x._values, "x"), x._host.view(table, "y") if own else y
+    result = _reduced(
+        pattern, *views, *shifted_columns(pattern, tuple(range(len(batch) * own))), reduce
+    )
+    return (
+        result if x.sparse_dim == 2 else result.reshape((*x._pattern.sizes[:-1], *result.shape[1:]))
+    )
+
+
+def _sparse_times_dense(x: Sparse, y: View, at: Batches, reduce: str) -> Array:
+    """The result has the shape `(*at.shape, at.rows, at.columns)`."""
+    host, rank = x._host, len(at.shape)
+    require_room([((*at.shape, at.rows, at.columns), y.dtype)])
+    pattern, weights = x._pattern.compressed(), host.view(x._values, "x")
+    if not rank:
+        table = y if len(y.shape) == 2 else host.view(y.owner[:, None], "y")
+        return _reduced(pattern, weights, table, pattern.columns, pattern.by_column, reduce)
+    # Batch axes that only y has join its columns, so that x is not repeated.
+    others = [i for i in range(rank) if i not in at.right_only]
+    order = (*others, rank, *at.right_only, rank + 1)
+    spread = (*(at.shape[i] for i in at.right_only), at.columns)
+    cells = values.permuted(y.owner.reshape(*at.right, at.inner, at.columns), order)
+    cells = cells.reshape(math.prod(at.right[i] for i in others) * at.inner, math.prod(spread))
+    lacking = rank - (x.sparse_dim - 2)
+    ids = shifted_columns(pattern, tuple(i - lacking for i in at.shared))
+    result = _reduced(pattern, weights, host.view(cells, "y"), *ids, reduce)
+    result = result.reshape(*(at.shape[i] for i in others), at.rows, *spread)
+    return values.packed(host, values.permuted(result, np.argsort(order).tolist()))
+
+
+def matmul(x: Any, y: Any, reduce: str = "sum") -> Any:
+    if operands.is_sparse(y):
+        if operands.is_sparse(x):
+            if reduce != "sum":
+                raise ValueError(f"reduce must be 'sum' if both are sparse, but is {reduce!r}")
+            return operands.in_kind_of(x, sparse_times_sparse(*operands.two_sparse(x, y)))
+        return _dense_times_sparse(x, operands.sparse(y, "y"), reduce)
+    a = operands.sparse(x, "x")
+    dense = arguments.beside(a._host, y, "y")
+    if a._values.ndim > 1:
+        return _with_heads(a, dense, reduce)
+    at = batches_of(a._shape, dense.shape)
+    result = _sparse_times_dense(a, dense, at, reduce)
+    return result if len(at.result) == result.ndim else result.reshape(at.result)
+
+
+def _dense_times_sparse(x: Any, y: Sparse, reduce: str) -> Array:
+    host, dense = y._host, arguments.beside(y._host, x, "x", "y")
+    if y._values.ndim > 1:
+        raise ValueError(
+            f"y must have one number at each entry, but has shape {y._shape[y.sparse_dim :]} there"
+        )
+    at = batches_of(dense.shape, y._shape)
+    require_room([(at.result, dense.dtype)])
+    flipped = host.view(dense.owner.swapaxes(-1, -2), "x") if len(dense.shape) > 1 else dense
+    a = y.T
+    result = _sparse_times_dense(a, flipped, batches_of(a._shape, flipped.shape), reduce)
+    return values.packed(host, result.swapaxes(-1, -2)).reshape(at.result)

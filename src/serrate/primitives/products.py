@@ -1,0 +1,53 @@
+"""The values of a product of two sparse matrices, whose pattern is known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from serrate.base.memory import Spec
+from serrate.base.view import Array, Shape, View
+from serrate.primitives.primitive import Primitive, Run, product_rule
+
+LEFT, RIGHT, PRODUCT = range(3)
+
+
+class SparseProduct(Primitive):
+    """The gradient of `sum(product * (left @ right))` for the values of one of the three.
+
+    The inputs are the other two's values, in that order, as float32, float64 or int64. Then come
+    the left's offsets; for each of its entries, the start and the stop of the right's row that
+    it meets; the right's columns, which are below `width`; and the product's offsets and columns.
+    """
+
+    __slots__ = ("result", "width")
+
+    def __init__(self, result: int, width: int) -> None:
+        self.result = result
+        self.width = width
+
+    def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
+        return ((inputs[3 + 2 * self.result].shape, inputs[0].dtype),)
+
+    def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs
+
+    def backward(
+        self,
+        run: Run,
+        shapes: Sequence[Shape],
+        kept: Sequence[Array],
+        gradients: Sequence[Array],
+        wanted: Sequence[bool],
+    ) -> Sequence[Array]:
+        three = [*kept[: self.result], *gradients, *kept[self.result : 2]]
+        shares: list[Array] = [None] * len(kept)
+        for i, role in enumerate(role for role in range(3) if role != self.result):
+            if wanted[i]:
+                others = three[:role] + three[role + 1 :]
+                (shares[i],) = run(SparseProduct(role, self.width), *others, *kept[2:])
+        return shares
+
+    def forward(
+        self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
+    ) -> Sequence[Array]:
+        return product_rule(run, self, kept, tangents[:2])

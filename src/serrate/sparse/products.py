@@ -1,0 +1,112 @@
+"""Matrix products, whole or at a mask's entries."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.dtypes import DType
+from serrate.base.errors import named
+from serrate.base.view import Array, Shape, View
+from serrate.containers.sparse import operands, products
+from serrate.containers.sparse.base import Sparse
+from serrate.containers.sparse.batches import batches_of
+from serrate.dispatch import arguments
+from serrate.dispatch.running import run, run_on, runner
+from serrate.primitives.elementwise import converted
+from serrate.primitives.reductions import Dots, LookUp, Sum
+
+
+@named("matmul")
+def matmul(x: Any, y: Any, *, reduce: str = "sum") -> Any:
+    """`x @ y` by NumPy's shape rules: dense if one operand is, and sparse if both are.
+
+    If the values of `x` are `[nnz, heads]`, `y` is `[n, heads, d]` and the result `[m, heads, d]`.
+    `reduce` may also be `"mean"` or `"max"`, over stored entries; an empty row gives 0.
+
+    >>> import serrate as sr
+    >>> a = sr.Csr.from_dense([[1, 2], [0, 0]])
+    >>> matmul(a, [10, 1]), matmul(a, [10, 1], reduce="max")
+    (array([12,  0]), array([10,  0]))
+    """
+    return products.matmul(x, y, checks.choice(reduce, "reduce", ("sum", "mean", "max")))
+
+
+def _dots(mask: Sparse, a: Array, b: Array, a_batch: Shape, b_batch: Shape, cell: Shape) -> Sparse:
+    """`a` and `b` are their batches of rows of shape `cell`. A batch axis of 1 is broadcast."""
+    host, pattern = mask._host, mask._pattern.compressed()
+    *batch, rows, columns = pattern.sizes
+    if batch:
+        a = a.reshape(math.prod(a_batch) * rows, *cell)
+        b = b.reshape(math.prod(b_batch) * columns, *cell)
+    if a_batch != tuple(batch):
+        own = np.arange(len(a)).reshape(*a_batch, rows)
+        ids = host.from_numpy(np.broadcast_to(own, (*batch, rows)).flatten())
+        a = run_on(host, LookUp(host.view(a, "a").dtype), a, ids)
+    ids, known = products.shifted_columns(
+        pattern, tuple(i for i, n in enumerate(b_batch) if n != 1)
+    )
+    structure = host.view(pattern.structure[0], "mask"), host.view(ids, "mask")
+
+    def real_dots(a: View, b: View, dtype: DType) -> Array:
+        wide = products.working_type(dtype)
+        b = operands.as_dtype(host, b, wide, "b") if b.dtype.size > wide.size else b
+        primitive = Dots(Sum(b.dtype, wide, True, True, known), cell[:-1])
+        result = run(host, primitive, b, operands.as_dtype(host, a, wide, "a"), *structure)
+        return converted(runner(host), result, wide, dtype)
+
+    values = operands.bilinear(host, real_dots, host.view(a, "a"), host.view(b, "b"))
+    return mask._around(mask._pattern, values)
+
+
+def _operands(a: Any, b: Any, mask: Any) -> tuple[View, View, Sparse]:
+    x = operands.sparse(mask, "mask")
+    if x.sparse_dim < 2:
+        raise ValueError(f"mask must have at least 2 sparse axes, but has {x.sparse_dim}")
+    return arguments.beside(x._host, a, "a", "mask"), arguments.beside(x._host, b, "b", "mask"), x
+
+
+@named("masked_matmul")
+def masked_matmul(a: Any, b: Any, mask: Any) -> Any:
+    """`a @ b` of dense matrices, at only the entries that `mask` stores, whatever their values.
+
+    >>> import serrate as sr
+    >>> masked_matmul([[1, 2], [3, 4]], [[1, 0], [1, 1]], sr.sparse.eye(2)).values
+    array([3, 4])
+    """
+    left, right, x = _operands(a, b, mask)
+    at, (*batch, rows, columns) = batches_of(left.shape, right.shape, "a and b"), x._pattern.sizes
+    ones = (1,) * (len(batch) - len(at.shape))
+    fits = len(at.shape) <= len(batch) and all(n in (1, m) for n, m in zip(ones + at.shape, batch))
+    if not fits or at.result != (*at.shape, rows, columns):
+        rule = f"the sparse axes of mask, {x._pattern.sizes}"
+        raise ValueError(f"a @ b must have {rule}, but has shape {at.result}")
+    by_rows = right.owner.swapaxes(-1, -2)
+    result = _dots(x, left.owner, by_rows, ones + at.left, ones + at.right, (at.inner,))
+    return operands.in_kind_of(mask, result)
+
+
+@named("edge_dot")
+def edge_dot(a: Any, b: Any, mask: Any) -> Any:
+    """At each entry `(i, j)` of `mask`, the dot product of `a[i]` and `b[j]` over the last axis.
+
+    With `a` of shape `[m, heads, d]` and `b` of `[n, heads, d]`, the values are `[nnz, heads]`.
+
+    >>> import serrate as sr
+    >>> edge_dot([[1, 2]], [[1, 1], [0, 5]], sr.Csr.from_dense([[0, 1]])).values
+    array([10])
+    """
+    left, right, x = _operands(a, b, mask)
+    *batch, rows, columns = x._pattern.sizes
+    cell = left.shape[len(batch) + 1 :]
+    if not cell or (left.shape, right.shape) != ((*batch, rows, *cell), (*batch, columns, *cell)):
+        first, second = (", ".join(map(str, (*batch, n))) for n in (rows, columns))
+        rule = f"({first}, ..., d) and ({second}, ..., d) beside mask"
+        raise ValueError(
+            f"a and b must have shapes {rule}, but have {left.shape} and {right.shape}"
+        )
+    result = _dots(x, left.owner, right.owner, tuple(batch), tuple(batch), cell)
+    return operands.in_kind_of(mask, result)

@@ -1,0 +1,172 @@
+"""Reductions that count the implicit zeros, and the softmax, which does not."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.dtypes import BOOL, FLOAT64, INT64, DType, accumulator
+from serrate.base.elementwise.expr import Expr, where
+from serrate.base.errors import named
+from serrate.base.memory import require_room
+from serrate.base.view import Array, Shape
+from serrate.containers import values
+from serrate.containers.spans import numbers_of
+from serrate.containers.sparse import operands
+from serrate.containers.sparse.pattern import Pattern
+from serrate.dispatch.running import backend, runner
+from serrate.hosts.host import Host
+from serrate.primitives.blocks import Take
+from serrate.primitives.elementwise import converted, formula
+from serrate.primitives.extremes import Extreme
+from serrate.primitives.ordering import Bucket
+from serrate.primitives.reductions import Sum
+from serrate.primitives.rowwise import Softmax
+
+
+class _Groups(NamedTuple):
+    """The stored numbers as rows, one for each index along the sparse axes that stay."""
+
+    host: Host
+    dtype: DType
+    values: Array
+    offsets: Array
+    cells: int  # in each group, stored or not
+    shape: Shape  # of the result
+
+
+def _axes(axis: Any, ndim: int) -> set[int]:
+    if axis is None:
+        return set(range(ndim))
+    given = axis if isinstance(axis, tuple | list) else (axis,)
+    axes = {checks.axis(item, ndim) for item in given}
+    if len(axes) < len(given):
+        raise ValueError(f"axis must not name an axis twice, but is {axis}")
+    return axes
+
+
+def _grouped(pattern: Pattern, kept: Shape) -> tuple[Array, Array]:
+    """The entries' order, or `None` if they are in order, and the groups' offsets."""
+    host, count = pattern.host, math.prod(pattern.sizes[i] for i in kept)
+    if not kept:
+        return None, host.from_numpy(np.array([0, pattern.nnz]))
+    if kept == tuple(range(len(pattern.sizes) - 1)):
+        return None, pattern.compressed().structure[0]
+    if kept == tuple(range(len(kept))):
+        return None, host.from_numpy(backend.compress(pattern.positions(kept), count, INT64))
+    if kept == (len(pattern.sizes) - 1,):
+        order, offsets = pattern.by_column.groups(runner(host), pattern.columns, count)
+    else:
+        order, offsets = runner(host)(Bucket(count), host.from_numpy(pattern.positions(kept)))
+    return order, offsets
+
+
+def _groups(given: Any, axis: Any) -> _Groups:
+    x = operands.sparse(given, "x")
+    host, shape, sparse_dim, stored = x._host, x._shape, x.sparse_dim, x._values
+    axes, dtype = _axes(axis, len(shape)), host.view(stored, "x").dtype
+    kept = [i for i in range(len(shape)) if i not in axes]
+    result, cells = tuple(shape[i] for i in kept), math.prod(shape[i] for i in axes)
+    require_room([(result, dtype)])
+    order, offsets = _grouped(x._pattern, tuple(i for i in kept if i < sparse_dim))
+    if order is not None:
+        (stored,) = runner(host)(Take(), stored, order)
+    if gone := [i for i in sorted(axes) if i >= sparse_dim]:  # they become more elements
+        staying = [i for i in kept if i >= sparse_dim]
+        stored = values.permuted(stored, [0, *(i - sparse_dim + 1 for i in gone + staying)])
+        each = math.prod(shape[i] for i in gone)
+        stored = stored.reshape(x.nnz * each, *(shape[i] for i in staying))
+        offsets = host.from_numpy(x._pattern.read(offsets).astype(np.int64) * each)
+    return _Groups(host, dtype, stored, offsets, cells, result)
+
+
+@named("sum")
+def sum(x: Any, axis: Any = None) -> Array:
+    """The dense sum over an axis, several or all. Integers widen as in the host's own sum.
+
+    >>> import serrate as sr
+    >>> sum(sr.Csr.from_dense([[1, 0], [2, 3]]), axis=0)
+    array([3, 3])
+    """
+    host, dtype, stored, offsets, _, shape = _groups(x, axis)
+    run, result = runner(host), dtype if dtype.has_gradient else host.integer_sum(dtype)
+    (sums,) = run(Sum(dtype, accumulator(result)), stored, offsets)
+    return converted(run, sums, accumulator(result), result).reshape(shape)
+
+
+@named("mean")
+def mean(x: Any, axis: Any = None) -> Array:
+    """The dense mean over an axis, several or all, with the implicit zeros counted."""
+    host, dtype, stored, offsets, cells, shape = _groups(x, axis)
+    run, wide = runner(host), accumulator(dtype) if dtype.has_gradient else FLOAT64
+    (sums,) = run(Sum(dtype, wide), stored, offsets)
+    while cells > 2**100:  # beyond float32, and perhaps float64
+        sums, cells = sums / 2.0**64, cells >> 64
+    with np.errstate(invalid="ignore"):
+        means = sums / float(cells)
+    result = dtype if dtype.has_gradient else host.default_float()
+    return converted(run, means, wide, result).reshape(shape)
+
+
+def _is_zero(x: Expr) -> Expr:
+    return x.equals(0)
+
+
+def _beside_zeros(best: Expr, implicit: Expr) -> Expr:
+    return where((implicit > 0) & (best < 0), 0, best)
+
+
+def _sharing_with_zeros(best: Expr, implicit: Expr, zeros: Expr) -> Expr:
+    """The same value, whose gradient at 0 the implicit zeros share with the stored ones."""
+    stored = zeros.to(FLOAT64)
+    share = where(best.equals(0) & (stored > 0), stored / (stored + implicit.to(FLOAT64)), 1)
+    return _beside_zeros(best * share.to(best.dtype), implicit)
+
+
+@named("max")
+def max(x: Any, axis: Any = None) -> Array:
+    """The dense maximum over an axis, several or all, with the implicit zeros counted.
+
+    >>> import serrate as sr
+    >>> max(sr.Csr.from_dense([[-1, 0], [-2, -3]]), axis=1)
+    array([ 0, -2])
+    """
+    host, dtype, stored, offsets, cells, shape = _groups(x, axis)
+    if dtype.kind == "complex":
+        raise TypeError(f"x must hold real numbers, but holds {dtype}")
+    if not cells:
+        raise ValueError(f"there must be a cell to take the maximum of, but axis = {axis} has none")
+    run, wide = runner(host), accumulator(dtype)
+    (best,) = run(Extreme("max", dtype), stored, offsets)
+    lengths = np.diff(numbers_of(host, offsets))
+    (best,) = run(Take(), best, host.from_numpy(np.where(lengths, np.arange(len(lengths)), -1)))
+    gaps = (min(cells, checks.MAX_INDEX) - lengths).reshape(-1, *[1] * (best.ndim - 1))
+    implicit = host.from_numpy(np.broadcast_to(gaps, best.shape))
+    if host.wants_gradient([host.view(stored, "x")]):
+        zeros = run(Sum(BOOL, INT64), *run(formula(_is_zero, dtype), stored), offsets)
+        (best,) = run(formula(_sharing_with_zeros, wide, INT64, INT64), best, implicit, *zeros)
+    else:
+        (best,) = run(formula(_beside_zeros, wide, INT64), best, implicit)
+    return converted(run, best, wide, dtype).reshape(shape)
+
+
+@named("softmax")
+def softmax(x: Any) -> Any:
+    """The softmax over each row's stored entries, for each head.
+
+    >>> import serrate as sr
+    >>> softmax(sr.Csr.from_dense([[0, 7, 7], [1, 0, 0]])).values
+    array([0.5, 0.5, 1. ])
+    """
+    a = operands.sparse(x, "x")
+    run, dtype = runner(a._host), a._host.view(a._values, "x").dtype
+    if dtype.kind == "complex":
+        raise TypeError(f"x must hold real numbers, but holds {dtype}")
+    # float32 would round away the differences between large integers.
+    wide = accumulator(dtype) if dtype.has_gradient else FLOAT64
+    (shares,) = run(Softmax(wide), converted(run, a._values, dtype, wide), a._pattern.runs())
+    result = dtype if dtype.has_gradient else a._host.default_float()
+    return operands.in_kind_of(x, a._around(a._pattern, converted(run, shares, wide, result)))
