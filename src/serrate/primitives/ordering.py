@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from serrate.base.dtypes import INT64
+from serrate.base.dtypes import INT32, INT64
 from serrate.base.memory import Spec
 from serrate.base.view import Array, View
 from serrate.primitives.blocks import Take
 from serrate.primitives.counting import CountRanges
+from serrate.primitives.elementwise import converted
 from serrate.primitives.primitive import Discrete, Run
 
 
@@ -65,6 +66,7 @@ class Transposition:
         """Each element's row, in the order of the groups."""
         if not self._rows:
             (rows,) = run(CountRanges(ids.shape[0], 0), offsets)
+            rows = converted(run, rows, INT64, INT32 if offsets.shape[0] <= 2**31 else INT64)
             self._rows = run(Take(), rows, self.groups(run, ids, count)[0])
         return self._rows[0]
 

@@ -16,9 +16,10 @@ from serrate.backends.cpu import (
     rowwise,
     segments,
 )
+from serrate.backends.cpu.cells import sort_cells
 from serrate.backends.cpu.checks import compressed_verdict, coordinates_verdict, longest_row
 from serrate.backends.cpu.ordering import best_fit
-from serrate.backends.cpu.patterns import compress, merge, narrow, sort_cells
+from serrate.backends.cpu.patterns import compress, merge, narrow
 from serrate.backends.cpu.products import product_pattern
 from serrate.base.view import View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice

@@ -35,15 +35,15 @@ class Layout(NamedTuple):
 class Reading(NamedTuple):
     """How a reduction reads its terms.
 
-    `shared` lanes have one weight. Looked-up elements are fetched ahead if they are `far`, or
-    else they may be `banded`: read one cached band of ids at a time, for all rows.
+    `shared` lanes have one weight. Looked-up elements are fetched ahead if they are `far`. A
+    `whole` element is one vector.
     """
 
     id_type: DType | None
     weighted: bool
     shared: int
     far: bool
-    banded: bool
+    whole: bool
     gate: str
 
 
@@ -63,14 +63,13 @@ def layout_for(
 
 
 def launch_by_elements(
-    name: str, constants: tuple[object, ...], offsets: View, total: int, cost: int, *arguments: int,
-    few_chunks: bool = False,
-) -> int:  # fmt: skip
+    name: str, constants: tuple[object, ...], offsets: View, total: int, cost: int, *arguments: int
+) -> int:
     """Run `kernel(begin, end, *constants, offsets, rows, *arguments)` on ranges of elements."""
     rows = offsets.shape[0] - 1
     block = words(total, offsets.address, rows, *arguments)
     job = kernel(name, *constants)
-    return launch(job, block, total, total * cost + rows * ROW_COST, few_chunks)
+    return launch(job, block, total, total * cost + rows * ROW_COST)
 
 
 def launch_by_rows(

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from serrate.backends.cpu.cells import bucket_in_parallel
 from serrate.backends.cpu.checks import longest_row
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.layout import launch_by_rows
 from serrate.backends.cpu.strided import cell_bytes, contiguous, index_vector, temporary, words
+from serrate.backends.cpu.tuning import LINE
+from serrate.base import machine
 from serrate.base.dtypes import INT64
 from serrate.base.memory import require_room
 from serrate.base.view import View, address_of
@@ -36,6 +39,10 @@ def sort_rows(primitive: SortRows, inputs: Sequence[View], outputs: Sequence[Vie
 
 def bucket(primitive: Bucket, inputs: Sequence[View], outputs: Sequence[View]) -> None:
     ids, (order, offsets) = index_vector(inputs[0]), outputs
+    # One counting pass writes to as many places at once as there are ids.
+    scatters = min(ids.shape[0], primitive.count * LINE // 8) * 8 > machine.cache()
+    if scatters and bucket_in_parallel(ids, order, offsets):
+        return
     block = words(1, ids.address, ids.shape[0], order.address, offsets.address, primitive.count)
     kernel("ordering.bucket", ids.dtype).call(block)
 

@@ -12,7 +12,6 @@ from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.layout import (
     ACROSS_BYTES,
-    Layout,
     Reading,
     lanes_in,
     launch_by_elements,
@@ -21,7 +20,6 @@ from serrate.backends.cpu.layout import (
 )
 from serrate.backends.cpu.strided import (
     STEP_COST,
-    aligned,
     contiguous,
     index_vector,
     require_length,
@@ -40,7 +38,7 @@ from serrate.primitives.reductions import Dots, Sum, Terms
 # depend on nothing else, so sums repeat.
 PIECE_COST = 2 << 20
 # A band fills this much of the second-level cache. From 0.6 to 1 were within 5% of each other.
-BAND_SHARE = 0.8
+BAND_SHARE = 0.9
 # Each band costs a pass over the result, which this many entries in each row pay for.
 ENTRIES_PER_BAND = 5
 
@@ -50,28 +48,22 @@ def _wide(dtype: DType) -> DType:
 
 
 class _Plan:
-    """What the kernels `reduce` and `dots` need to know about their terms."""
+    """What the kernels need to know about their terms."""
 
-    __slots__ = ("alive", "arguments", "at", "cost", "how", "offsets", "total")
+    __slots__ = ("addresses", "alive", "at", "cost", "how", "offsets", "sizes", "total")
 
-    def __init__(
-        self, terms: Terms[View], wide: DType, heads: int, gate: str, rising: bool, along: bool
-    ) -> None:
+    def __init__(self, terms: Terms[View], wide: DType, heads: int, gate: str, along: bool) -> None:
         values, offsets = contiguous(terms.values), index_vector(terms.offsets, 1)
         ids, weights = terms.ids and index_vector(terms.ids), terms.weights
         (dtype, width), limit, rows = lanes_in(values), values.shape[0], offsets.shape[0] - 1
-        total, cell, cache = ids.shape[0] if ids else limit, width * dtype.size, machine.cache()
-        band = int(cache * BAND_SHARE) // cell + 1
-        bands = -(-limit // band)
-        banded = rising and bands > 2 and total >= ENTRIES_PER_BAND * bands * max(rows, limit)
-        values = aligned(values) if banded else values
+        total, depth = ids.shape[0] if ids else limit, width // heads
         # Narrow heads lie side by side in one vector. Others get a pass each.
-        depth = width // heads
         packed = heads > 1 and depth & (depth - 1) == 0 and depth * wide.size < ACROSS_BYTES
-        self.at: Layout = layout_for(offsets, dtype, wide, width if packed else depth, along)
-        far = bool(ids) and not banded and limit * cell > 2 * cache
-        shared = depth if packed else self.at.lanes
-        self.how = Reading(ids.dtype if ids else None, bool(weights), shared, far, banded, gate)
+        span = width if packed else depth
+        at = self.at = layout_for(offsets, dtype, wide, span, along and width == 1)
+        far = bool(ids) and limit * width * dtype.size > machine.cache()
+        shared, whole = depth if packed else at.lanes, span == width <= at.lanes
+        self.how = Reading(ids.dtype if ids else None, bool(weights), shared, far, whole, gate)
         if weights:
             weights = contiguous(weights)
             require_length(weights, total)
@@ -80,30 +72,47 @@ class _Plan:
             gates = list(map(contiguous, terms.gate))
             for view, shape in zip(terms.gate, ((total, heads), (limit, width), (rows, width))):
                 require_shape(view, shape, wide)
-        self.alive = values, weights, ids, *gates, temporary((rows,), INT64) if banded else None
-        addresses = [view.address if view else 0 for view in self.alive]
-        self.arguments = *addresses, band, limit, width, heads, width if packed else depth
-        self.offsets, self.total = offsets, total
+        self.alive = values, weights, ids, *gates
+        self.addresses = [view.address if view else 0 for view in self.alive]
+        self.offsets, self.total, self.sizes = offsets, total, (limit, width, heads, span)
         self.cost = width * wide.size + STEP_COST * bool(ids)
+
+    def band(self) -> int:
+        """How many values to look up at a time if the ids rise within each row; 0 for all."""
+        how, (limit, width, _, _) = self.how, self.sizes
+        if not how.far or not how.whole or not how.weighted or how.gate:
+            return 0
+        bands = int(limit * width * self.at.source.size / (machine.cache() * BAND_SHARE)) + 1
+        pays = self.total >= ENTRIES_PER_BAND * bands * max(self.offsets.shape[0], limit)
+        return limit // bands + 1 if pays and bands > 2 else 0
 
 
 def reduce(op: str, out: View, terms: Terms[View], gate: str = "", rising: bool = False) -> None:
     if not out.nbytes or not terms.values.shape[0]:
         clear(out)
         return
-    heads, wide = 1, _wide(out.dtype)
+    heads, result = 1, real_part(out.dtype)
     if terms.weights:
         count, *trailing = terms.weights.shape
         heads = math.prod(out.shape[1 : 1 + len(trailing)])
-        require_shape(terms.weights, (count, heads), real_part(out.dtype))
-    plan = _Plan(terms, wide, heads, gate, rising and op == "sum", along=not terms.ids)
-    constants = op, plan.at, plan.how, real_part(out.dtype)
-    longest = max(PIECE_COST // plan.cost, 256)
-    arguments = out.address, *plan.arguments, longest, 0
-    if launch_by_rows(
-        "reductions.reduce", constants, plan.offsets, plan.total, plan.cost, *arguments,
-        few_chunks=plan.how.banded,
-    ):  # fmt: skip
+        require_shape(terms.weights, (count, heads), result)
+    plan = _Plan(terms, _wide(result), heads, gate, along=not terms.ids)
+    at, how, addresses, longest = (
+        plan.at,
+        plan.how,
+        plan.addresses,
+        max(PIECE_COST // plan.cost, 256),
+    )
+    job = plan.offsets, plan.total, plan.cost, out.address
+    if rising and (band := plan.band()):
+        cursors = temporary((out.shape[0], 2), INT64)
+        arguments = *addresses[:3], *plan.sizes[:3], longest, cursors.address, band
+        constants = at, how, how.id_type
+        status = launch_by_rows("bands.weighted_sums", constants, *job, *arguments, few_chunks=True)
+    else:
+        arguments = *addresses, *plan.sizes, longest, 0
+        status = launch_by_rows("reductions.reduce", (op, at, how, result), *job, *arguments)
+    if status:
         _reduce_long_rows(op, out, plan, longest)
 
 
@@ -118,10 +127,11 @@ def _reduce_long_rows(op: str, out: View, plan: _Plan, longest: int) -> None:
         np.stack([owners, starts, np.minimum(starts + longest, offsets[owners + 1])], 1)
     )
     parts, wholes = (temporary((len(x), *out.shape[1:]), out.dtype) for x in (owners, rows))
-    how = plan.how._replace(banded=False, far=plan.how.far or plan.how.banded)
-    job = kernel("reductions.reduce", op, plan.at, how, real_part(out.dtype))
+    job = kernel("reductions.reduce", op, plan.at, plan.how, real_part(out.dtype))
     size = len(owners)
-    block = words(size, 0, 0, plan.total, parts.address, *plan.arguments, longest, pieces.address)
+    block = words(
+        size, 0, 0, plan.total, parts.address, *plan.addresses, *plan.sizes, longest, pieces.address
+    )
     launch(job, block, size, size * PIECE_COST)
     reduce(op, wholes, Terms(parts, None, view_of(firsts), None, ()))
     permute(wholes, out, view_of(rows), put=True)
@@ -160,13 +170,10 @@ def dots(primitive: Dots, inputs: Sequence[View], outputs: Sequence[View]) -> No
         clear(out)
         return
     per_row, heads = contiguous(inputs[1]), math.prod(primitive.heads)
-    rising = source.transposition is not None
-    plan = _Plan(terms._replace(weights=None), out.dtype, heads, source.gate, rising, along=False)
+    plan = _Plan(terms._replace(weights=None), out.dtype, heads, source.gate, along=False)
     width = lanes_in(terms.values)[1]
     require_shape(per_row, (plan.offsets.shape[0] - 1, width), out.dtype)
     constants = plan.at, plan.how, width // heads <= plan.at.lanes
-    arguments = plan.total, out.address, per_row.address, *plan.arguments
-    launch_by_elements(
-        "dots.dots", constants, plan.offsets, plan.total, plan.cost + STEP_COST, *arguments,
-        few_chunks=plan.how.banded,
-    )  # fmt: skip
+    arguments = plan.total, out.address, per_row.address, *plan.addresses, *plan.sizes
+    cost = plan.cost + STEP_COST
+    launch_by_elements("dots.dots", constants, plan.offsets, plan.total, cost, *arguments)

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
-from serrate.backends.cpu.tuning import LINE
-from serrate.base.dtypes import INT32, INT64, UINT8, DType
+from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
 from serrate.base.view import Shape, View, address_of
 
@@ -78,16 +77,6 @@ def view_of(indices: NDArray[Any]) -> View:
     dtype = INT32 if indices.dtype == np.int32 else INT64
     indices = np.ascontiguousarray(indices, dtype.name)
     return View(address_of(indices), indices.shape, None, dtype, indices)
-
-
-def aligned(view: View) -> View:
-    """A contiguous view, or a copy of it, that starts on a cache line."""
-    if view.address % LINE == 0:
-        return view
-    memory = temporary((view.nbytes + LINE,), UINT8)
-    moved = View(memory.address + -memory.address % LINE, view.shape, None, view.dtype, memory)
-    copy(moved, view)
-    return moved
 
 
 def contiguous(view: View) -> View:

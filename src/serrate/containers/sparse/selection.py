@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from serrate.base.dtypes import BOOL
 from serrate.base.view import Shape
 from serrate.containers.offsets import row_ids, running_sums
 from serrate.containers.spans import Integers, copy_spans, count_spans
@@ -37,8 +38,12 @@ def _matches(vector: Integers, size: int, ids: Integers) -> tuple[Integers, Inte
     order = np.argsort(ids, kind="stable")
     if size <= len(vector) + len(ids):  # then a table is affordable, and faster than a search
         bounds = running_sums(np.bincount(ids, minlength=size))
-        found = np.flatnonzero((bounds[1:] > bounds[:-1]).take(vector))
-        starts, stops = bounds.take(vector[found]), bounds[1:].take(vector[found])
+        wanted = run_on(NUMPY, LookUp(BOOL), bounds[1:] > bounds[:-1], vector)
+        found = np.flatnonzero(wanted)
+        starts = bounds.take(indices := vector.take(found))
+        if np.diff(bounds).max(initial=0) < 2:
+            return found, order.take(starts)
+        stops = bounds[1:].take(indices)
     else:
         found = np.arange(len(vector))
         starts, stops = np.zeros_like(found), np.full_like(found, len(ids))

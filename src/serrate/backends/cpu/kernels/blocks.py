@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import load, memcpy, zero_bytes
-from serrate.backends.cpu.kernels.memory import clamp, copy_spaced, row_of
+from serrate.backends.cpu.kernels.intrinsics import (
+    bounded,
+    load,
+    memcpy,
+    scratch,
+    will_read,
+    zero_bytes,
+)
+from serrate.backends.cpu.kernels.memory import clamp, copy_spaced, copy_then, row_of
 from serrate.base.dtypes import INT64, DType
 
 # Narrow rows are copied piece by piece within a tile that stays in the first-level cache.
 TILE_BYTES = 8192
+# How many indices ahead to fetch a small cell.
+LOOK_AHEAD = 32
 
 
 def pieces(begin: int, end: int, join: int, whole: int, count: int, table: int) -> int:
@@ -85,14 +94,21 @@ def permute(
     listed: int, indexed: int, indices: int, limit: int, cell: int,
 ) -> int:  # fmt: skip
     """`listed[i] = indexed[indices[i]]`, or with `put` the reverse. A bad index is a zero cell."""
-    cell = small_cell if small_cell else cell
+    cell, zeros = small_cell if small_cell else cell, scratch(16)
+    zero_bytes(zeros, 16)
     for i in range(begin, end):
         index = load(index_type, indices, i)
-        if index < 0 or index >= limit:
+        if small_cell and not put:  # with no branch, for indices of which many are negative
+            will_read(indexed + load(index_type, indices, min(i + LOOK_AHEAD, end - 1)) * cell)
+            place = bounded(index, limit)
+            source = zeros + (indexed + place * cell - zeros & place - limit >> 63)
+            memcpy(listed + i * cell, source, cell)
+        elif index < 0 or index >= limit:
             if not put:
                 zero_bytes(listed + i * cell, cell)
         elif put:
             memcpy(indexed + index * cell, listed + i * cell, cell)
         else:
-            memcpy(listed + i * cell, indexed + index * cell, cell)
+            later = load(index_type, indices, min(i + LOOK_AHEAD // 4, end - 1))
+            copy_then(listed + i * cell, indexed + index * cell, cell, indexed + later * cell)
     return 0

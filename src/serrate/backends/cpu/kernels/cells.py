@@ -6,6 +6,8 @@ its bucket. There it is one word: the key's other bits, above `place_bits` of it
 
 from __future__ import annotations
 
+from typing import Any
+
 from serrate.backends.cpu.kernels.intrinsics import (
     bounded,
     load,
@@ -31,15 +33,17 @@ def _count(counters: int, i: int) -> int:
 
 
 def partition(
-    begin: int, end: int, major_type: DType, minor_type: DType, writes: bool,
-    major: int, minor: int, total: int, stripe: int, minor_bits: int, low_bits: int,
-    place_bits: int, counters: int, buckets: int, out: int,
+    begin: int, end: int, major_type: DType, minor_type: Any, writes: bool,
+    major: int, minor: int, total: int, stripe: int, last_major: int, minor_bits: int,
+    low_bits: int, place_bits: int, counters: int, buckets: int, out: int,
 ) -> int:  # fmt: skip
     """Count each stripe's entries by bucket; or with counters that are cursors, write them."""
     for s in range(begin, end):
         own = counters + 8 * s * buckets
         for e in range(s * stripe, min((s + 1) * stripe, total)):
-            key = load(major_type, major, e) << minor_bits | load(minor_type, minor, e)
+            key = bounded(load(major_type, major, e), last_major) << minor_bits
+            if minor_type:
+                key |= load(minor_type, minor, e)
             place = bounded(_count(own, bounded(key >> low_bits, buckets - 1)), total - 1)
             if writes:
                 store(INT64, out, place, (key & (1 << low_bits) - 1) << place_bits | e)
@@ -108,4 +112,20 @@ def unpack(
                 store(minor_type, minor, cell, key & (1 << minor_bits) - 1)
                 store(place_type, firsts, cell, place)
                 cell, previous = cell + 1, low
+    return 0
+
+
+def order(
+    begin: int, end: int,
+    offsets: int, buckets: int, total: int,
+    entries: int, low_bits: int, place_bits: int, places: int,
+) -> int:  # fmt: skip
+    """Write each entry's given position, and replace it by its whole key."""
+    first, last = rows_in(begin, end, offsets, INT64, buckets)
+    for bucket in range(first, last):
+        start, stop = span(offsets, INT64, bucket, total)
+        for e in range(start, stop):
+            word = load(INT64, entries, e)
+            store(INT64, places, e, word & (1 << place_bits) - 1)
+            store(INT64, entries, e, bucket << low_bits | word >> place_bits)
     return 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from serrate.backends.cpu.kernels.intrinsics import load, scratch, will_read, will_write
 from serrate.backends.cpu.kernels.lanes import (
     convert,
     lanes_of,
@@ -15,16 +14,12 @@ from serrate.backends.cpu.kernels.lanes import (
 from serrate.backends.cpu.kernels.memory import rows_across, span_within
 from serrate.backends.cpu.kernels.terms import (
     BLOCK,
-    ROWS_AHEAD,
     element,
-    fetch_indices,
     fold,
     gated,
-    in_band,
 )
 from serrate.backends.cpu.layout import Layout, Reading
-from serrate.backends.cpu.tuning import LINE
-from serrate.base.dtypes import FLOAT32, FLOAT64, INT64
+from serrate.base.dtypes import FLOAT32, FLOAT64
 
 
 def _sums_of(group: int, vector: Any) -> Any:
@@ -85,28 +80,19 @@ def _across_vectors(
 def dots(
     begin: int, end: int, at: Layout, how: Reading, narrow: bool,
     offsets: int, rows: int, total: int, out: int, others: int,
-    values: int, weights: int, ids: int, scales: int, looked_up: int, per_row: int, cursors: int,
-    band: int, limit: int, width: int, heads: int, depth: int,
+    values: int, weights: int, ids: int, scales: int, looked_up: int, per_row: int,
+    limit: int, width: int, heads: int, depth: int,
 ) -> int:  # fmt: skip
     """The products of the elements `begin:end` with the cells `others`, for each head."""
-    given, gate = (values, weights, ids, total, limit, width, heads), (scales, looked_up, per_row)
+    pitch = at.lanes if how.whole and not at.masked else width
+    shares = 1 if how.whole and how.shared == at.lanes else heads
+    given, gate = (values, weights, ids, total, limit, pitch, shares), (scales, looked_up, per_row)
     first, last = rows_across(begin, end, offsets, at.offset_type, rows)
-    own_cursor = scratch(8)  # the first row may also be the end of another thread's part
-    cell = width * at.wide.size
-    for low in range(0, limit if how.banded else 1, band if how.banded else 1):
-        for row in range(first, last):
-            start, stop = span_within(offsets, at.offset_type, row, begin, end)
-            if how.banded:
-                later = min(row + ROWS_AHEAD, last - 1)
-                fetch_indices(at, how, given, load(INT64, cursors, later))
-                will_write(out + load(INT64, cursors, later) * heads * at.wide.size)
-                for line in range(0, cell, LINE):
-                    will_read(others + later * cell + line)
-                cursor = own_cursor if row == first else cursors + 8 * row
-                start, stop = in_band(how, given, cursor, low, band, start, stop)
-            cells = others + row * cell
-            if narrow:
-                _within_vectors(at, how, given, gate, out, cells, row, start, stop, depth)
-            else:
-                _across_vectors(at, how, given, gate, out, cells, row, start, stop, depth)
+    for row in range(first, last):
+        start, stop = span_within(offsets, at.offset_type, row, begin, end)
+        cells = others + row * pitch * at.wide.size
+        if narrow:
+            _within_vectors(at, how, given, gate, out, cells, row, start, stop, depth)
+        else:
+            _across_vectors(at, how, given, gate, out, cells, row, start, stop, depth)
     return 0

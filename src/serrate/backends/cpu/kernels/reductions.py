@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from serrate.backends.cpu.kernels.intrinsics import load, will_read, will_write
+from serrate.backends.cpu.kernels.intrinsics import load, will_read
 from serrate.backends.cpu.kernels.lanes import (
     among_first,
     convert,
@@ -17,7 +17,6 @@ from serrate.backends.cpu.kernels.memory import rows_in, span
 from serrate.backends.cpu.kernels.terms import (
     BLOCK,
     READ_AHEAD_BYTES,
-    ROWS_AHEAD,
     SIGN_BIT,
     combine,
     element,
@@ -25,7 +24,6 @@ from serrate.backends.cpu.kernels.terms import (
     fold,
     gated,
     identity,
-    in_band,
     next_block,
     weight,
 )
@@ -104,48 +102,39 @@ def _reduced(
 def reduce(
     begin: int, end: int, op: str, at: Layout, how: Reading, result_type: DType,
     offsets: int, rows: int, total: int, out: int,
-    values: int, weights: int, ids: int, scales: int, looked_up: int, per_row: int, cursors: int,
-    band: int, limit: int, width: int, heads: int, depth: int, longest: int, pieces: int,
+    values: int, weights: int, ids: int, scales: int, looked_up: int, per_row: int,
+    limit: int, width: int, heads: int, depth: int, longest: int, pieces: int,
 ) -> int:  # fmt: skip
     """Each row's "sum", "max" or "min", `depth` numbers at a time.
 
     Rows of more than `longest` elements are left out, and then the status is 1. With `pieces`,
     the units are those, each a row, a start and a stop, and the result has a cell for each.
     """
-    single = at.along or at.lanes == 1
-    given = values, weights, ids, total, limit, 1 if single else width, 1 if single else heads
+    pitch = 1 if at.along else at.lanes if how.whole and not at.masked else width
+    shares = 1 if how.whole and how.shared == at.lanes else heads
+    given = values, weights, ids, total, limit, pitch, shares
     gate, status = (scales, looked_up, per_row), 0
     first, last = (begin, end) if pieces else rows_in(begin, end, offsets, at.offset_type, rows)
-    for low in range(0, limit if how.banded else 1, band if how.banded else 1):
-        for i in range(first, last):
-            row = load(INT64, pieces, 3 * i) if pieces else i
-            start, stop = (
-                span(pieces, INT64, 3 * i + 1, total)
-                if pieces
-                else span(offsets, at.offset_type, i, total)
-            )
-            if stop - start > longest:
-                status, stop = 1, start
-            if how.banded:
-                later = min(i + ROWS_AHEAD, last - 1)
-                fetch_indices(at, how, given, load(INT64, cursors, later))
-                for line in range(0, width * at.wide.size, LINE):
-                    will_write(out + later * width * at.wide.size + line)
-                start, stop = in_band(how, given, cursors + 8 * i, low, band, start, stop)
-            elif how.id_type:
-                fetch_indices(at, how, given, start + INDICES_AHEAD)
-            head = column = 0
-            edge = depth
-            while column < (1 if single else width):
-                count = edge - column if at.masked else None
-                place = row, head, column, count
-                result = _reduced(op, at, how, given, gate, place, start, stop)
-                if how.banded and low:
-                    result += load_lanes(
-                        result_type, at.wide, at.lanes, out, i * width + column, count
-                    )
-                store_lanes(result_type, at.wide, out, i * width + column, count, result)
-                head, column, edge = next_block(at, how, head, column, edge, depth)
+    for i in range(first, last):
+        row = load(INT64, pieces, 3 * i) if pieces else i
+        start, stop = (
+            span(pieces, INT64, 3 * i + 1, total)
+            if pieces
+            else span(offsets, at.offset_type, i, total)
+        )
+        if stop - start > longest:
+            status, stop = 1, start
+        if how.id_type:
+            fetch_indices(at, how, given, start + INDICES_AHEAD)
+        head = column = 0
+        edge = depth
+        while column < pitch:
+            count = edge - column if at.masked else None
+            result = _reduced(op, at, how, given, gate, (row, head, column, count), start, stop)
+            store_lanes(result_type, at.wide, out, i * pitch + column, count, result)
+            if how.whole:
+                break
+            head, column, edge = next_block(at, how, head, column, edge, depth)
     return status
 
 

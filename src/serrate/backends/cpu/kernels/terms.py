@@ -10,18 +10,21 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from serrate.backends.cpu.kernels.intrinsics import bounded, load, store, will_read
-from serrate.backends.cpu.kernels.lanes import halves, lane_count, load_lanes, repeated
+from serrate.backends.cpu.kernels.intrinsics import bounded, load, will_read
+from serrate.backends.cpu.kernels.lanes import (
+    halves,
+    lane_count,
+    load_lanes,
+    repeated,
+)
 from serrate.backends.cpu.layout import Layout, Reading
 from serrate.backends.cpu.tuning import LINE, PREFETCH_BYTES
-from serrate.base.dtypes import INT64, DType
+from serrate.base.dtypes import DType
 
 # A float32 accumulator takes this many terms, and then goes into a float64 one.
 BLOCK = 128
 # How many elements ahead to fetch a looked-up one. From 12 to 24 were the same, and 6 slower.
 LOOK_AHEAD = 16
-# How many rows ahead to fetch a band's ids and weights.
-ROWS_AHEAD = 4
 # A pure read gains another 2% from looking further ahead than a copy does.
 READ_AHEAD_BYTES = 4 * PREFETCH_BYTES
 SIGN_BIT = -(2**63)
@@ -97,19 +100,6 @@ def gated(
     factor, best = (far, near) if how.gate == "looked_up" else (near, far)
     product = weight(at, how, scales, e * heads + head, count) * factor
     return term if (product == best) | (product != product) else 0
-
-
-def in_band(
-    how: Reading, given: Any, cursor: int, low: int, band: int, start: int, stop: int
-) -> tuple[int, int]:
-    """The part of a row whose ids are in `low:low + band`. `cursor` keeps its end for the next."""
-    _, _, ids, _, limit, _, _ = given
-    first = max(min(load(INT64, cursor, 0), stop), start) if low else start
-    last = first if low + band < limit else stop
-    while last < stop and load(how.id_type, ids, last) < low + band:
-        last += 1
-    store(INT64, cursor, 0, last)
-    return first, last
 
 
 def fetch_indices(at: Layout, how: Reading, given: Any, e: int) -> None:
