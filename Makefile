@@ -34,5 +34,5 @@ accuracy: .venv/has-tests
 
 # fbgemm's release must match torch's.
 .venv/has-peers: .venv/has-tests
-	$(INSTALL) matplotlib torch_geometric fbgemm-gpu-cpu==1.8.0
+	$(INSTALL) matplotlib fbgemm-gpu-cpu==1.8.0
 	touch $@

@@ -14,6 +14,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import torch
+from measuring import peak_megabytes
 from torch import Tensor
 
 import serrate as sr
@@ -57,15 +58,6 @@ class Model(torch.nn.Module):
         targets = torch.nn.functional.embedding(target, self.table)
         scores = torch.cat([(user * targets).sum(1, keepdim=True), user @ targets[:NEGATIVES].T], 1)
         return -scores.log_softmax(1)[:, 0].mean()
-
-
-def peak_megabytes(step: Callable[[], object]) -> float:
-    """The most tensor memory that `step` holds at once, from torch's record of its allocations."""
-    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
-        step()
-    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-    changes = torch.tensor([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())])
-    return int(changes.cumsum(0).max()) / 1e6
 
 
 def train(name: str, model: Model, batches: list[tuple[sr.Ragged, Tensor]], epochs: int) -> Tensor:
