@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from graph_data import Graph
 from torch import Tensor
@@ -15,14 +16,20 @@ class Network(torch.nn.Module):
 
     rate: float  # of dropout
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.bits = np.random.PCG64(0)
+
     def weights(self) -> list[Tensor]:
         return list(self.parameters())
 
     def dropout(self, x: Tensor) -> Tensor:
-        """As torch's own, which on the CPU takes several times as long."""
+        """On the CPU, torch's own spends most of an epoch drawing. This takes 16 bits for each."""
         if not self.training:
             return x
-        return x * torch.rand_like(x).ge_(self.rate).div_(1 - self.rate)
+        words = self.bits.random_raw(x.numel() // 4 + 1).view(np.int16)
+        draws = torch.from_numpy(words[: x.numel()].reshape(x.shape)).float()
+        return x * draws.ge_((self.rate - 0.5) * 2**16).mul_(1 / (1 - self.rate))
 
 
 def _glorot(*shape: int) -> torch.nn.Parameter:
@@ -62,11 +69,14 @@ class Attention(torch.nn.Module):
         self.bias = torch.nn.Parameter(torch.zeros(heads * depth))
 
     def forward(self, x: Tensor | sr.Csr, links: sr.Csr, network: Network) -> Tensor:
-        h = (x @ self.weight).view(-1, *self.sender.shape)
-        sent = sr.sparse.broadcast((h * self.sender).sum(-1), links, axis=1)
-        received = sr.sparse.broadcast((h * self.receiver).sum(-1), links, axis=0)
+        h, own_head = x @ self.weight, torch.eye(len(self.sender))[:, :, None]
+        both = own_head * torch.stack([self.sender, self.receiver])[:, None]
+        as_sender, as_receiver = (h @ both.view(-1, h.shape[1]).T).chunk(2, 1)
+        sent = sr.sparse.broadcast(as_sender, links, axis=1)
+        received = sr.sparse.broadcast(as_receiver, links, axis=0)
         shares = sr.sparse.softmax(sr.sparse.leaky_relu(sent + received, 0.2))
-        return (shares.with_values(network.dropout(shares.values)) @ h).flatten(1) + self.bias
+        shares = shares.with_values(network.dropout(shares.values))
+        return (shares @ h.view(-1, *self.sender.shape)).flatten(1) + self.bias
 
 
 class GAT(Network):

@@ -58,7 +58,6 @@ def train(networks: dict[str, Network], graph: Graph, rate: float, epochs: int) 
     seconds: dict[str, list[float]] = {name: [] for name in networks}
     for first in range(0, epochs, 10):
         for name, epoch in trainers.items():
-            torch.manual_seed(first)
             seconds[name] += [epoch() for _ in range(first, min(first + 10, epochs))]
     medians = {name: statistics.median(times) for name, times in seconds.items()}
     for name, network in networks.items():

@@ -184,3 +184,32 @@ def test_packing_keeps_an_overlong_rows_tail(host):
 def test_positions_count_from_start(host):
     x = ragged([[0, 0], [0, 0, 0]], host)
     assert sr.ragged.positions(x, 2).tolist() == [[2, 3], [2, 3, 4]]
+
+
+def test_the_values_gradient_takes_no_dense_memory(torch, rng):
+    edges = torch.tensor(rng.integers(0, 10_000, (2, 50_000)))
+    x = sr.Csr.from_edges(*edges, shape=(10_000, 10_000)).to_native().requires_grad_()
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        sr.sparse.matmul(x, torch.ones(10_000, 16)).sum().backward()
+    events = profile.profiler.kineto_results.events()
+    assert 0 < sum(max(e.nbytes(), 0) for e in events if e.name() == "[memory]") < 8 << 20
+    assert x.grad.values().tolist() == [16] * x._nnz()
+
+
+def test_softmax_takes_csr(host):
+    x = sr.Csr.from_dense(on(host, [[0.0, 1, 2], [0, 0, 0], [3, 0, 4]]))
+    assert sr.sparse.softmax(x).values.tolist() == pytest.approx([0.268941, 0.731059] * 2, abs=1e-6)
+
+
+def test_matmul_takes_batched_csr(host):
+    x = sr.Csr.from_dense(on(host, [[[1.0, 0], [0, 2]], [[0, 3], [4, 0]]]))
+    for given in (x, x.to_native()) if host == "torch" else (x,):
+        result = sr.sparse.matmul(given, on(host, np.ones((2, 1))))
+        assert result.tolist() == [[[1], [2]], [[3], [4]]]
+
+
+def test_the_gradient_of_sparse_times_sparse(torch):
+    first = torch.tensor([2.0, 3.0], requires_grad=True)
+    eye = sr.sparse.eye(2, like=first)
+    sr.sparse.sum(eye.with_values(first) @ eye.with_values(torch.tensor([5.0, 7.0]))).backward()
+    assert first.grad.tolist() == [5, 7]

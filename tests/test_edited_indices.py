@@ -84,6 +84,21 @@ for trial in range(400):
     ):
         with contextlib.suppress(ValueError, IndexError, MemoryError), np.errstate(all="ignore"):
             call(x)
+    s, dense = sr.sparse, fenced(rng.random((37, *values.shape[1:], 2)))
+    b = sr.Csr(*(fenced(np.arange(n, dtype=dtype)) for n in (38, 37)), weights, (37, 37))
+    flat, other = a.with_values(weights), sr.Csr.from_dense(rng.random((5, 37)) < 0.3)
+    if trial % 5 == 0:
+        spoil(b.offsets), spoil(b.columns)
+    for call in (
+        lambda: a @ dense, lambda: s.matmul(a, dense, reduce="max"), lambda: flat @ b,
+        lambda: s.edge_dot(dense[:5], dense, a), lambda: flat + other, lambda: other * flat,
+        lambda: a.T, lambda: a[[4, 0]], lambda: a[:, [3, 3, 0]], lambda: a[[0, 2], [1, 5]],
+        lambda: a[1:4, ::-2], lambda: s.softmax(a), lambda: s.max(a, 0), lambda: s.sum(a, 1),
+        lambda: s.broadcast(dense, a, axis=1), lambda: s.reshape(flat, (37, 5)),
+        lambda: sr.concat(sr.split(a, [9], 1), 1), lambda: flat.to_coo() @ b.to_coo(),
+    ):
+        with contextlib.suppress(ValueError, IndexError, MemoryError), np.errstate(all="ignore"):
+            call()
     sr.concat(sr.split(values, [1, 30]))
     with contextlib.suppress(ValueError, IndexError):
         a.to_coo().to_csr()

@@ -1,4 +1,4 @@
-"""The ragged examples. Each checks itself against a reference, and fails if it differs."""
+"""The examples. Each checks itself against a reference, and fails if it differs."""
 
 import re
 import subprocess
@@ -40,3 +40,15 @@ def test_pooled_histories_train_as_padded_ones_do(folder):
     (first, last, ragged), (*_, padded) = re.findall(r"loss (\S+) to (\S+),.* peak (\S+)", printed)
     assert float(last) < float(first)
     assert float(ragged) < float(padded)
+
+
+def test_graph_networks_train_as_pytorch_geometrics_do(folder):
+    need("torch_geometric")
+    printed = run("graphs.py", *([folder / "graphs"] if folder else []), "--epochs", "30")
+    assert printed.count("match PyTorch Geometric's") == 2
+    ours = re.findall(r"serrate: test accuracy ([\d.]+)%", printed)
+    theirs = re.findall(r"sparse features, edges: test accuracy ([\d.]+)%", printed)
+    assert len(ours) == 2
+    for mine, other in zip(map(float, ours), map(float, theirs), strict=True):
+        assert mine > 50
+        assert abs(mine - other) <= 1

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from serrate.backends.cpu import kernel, llvm, render
-from serrate.backends.cpu.layout import Layout
+from serrate.backends.cpu.kernels.reductions import PLAIN
+from serrate.backends.cpu.layout import Layout, Reading
 from serrate.base.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from serrate.base.elementwise import table
 from serrate.base.elementwise.expr import element
@@ -17,6 +18,7 @@ from tests.support.peers import ROOT
 
 ARM = llvm.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "")
 ELF_MACHINE_ARM = 183
+HEADS = Reading(INT64, True, 8, True, True, "looked_up")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -45,8 +47,10 @@ def test_elementwise_kernels_compile_for_arm(function, dtype):
         ("ordering.sort_rows", (INT64, FLOAT16, False, True, False)),
         (
             "reductions.reduce",
-            ("max", Layout(INT64, FLOAT16, FLOAT32, 32, True, False), FLOAT32, None, False),
+            ("max", Layout(INT64, FLOAT16, FLOAT32, 32, True, False), PLAIN, FLOAT32),
         ),
+        ("dots.dots", (Layout(INT64, FLOAT32, FLOAT32, 64, False, True), HEADS, True)),
+        ("products.pattern", (INT64, True)),
     ],
 )
 def test_written_kernels_compile_for_arm(name, constants):

@@ -49,6 +49,10 @@ class Host(ABC):
     def from_numpy(self, array: NDArray[Any]) -> Array:
         """The host's array, over the same memory where it can be."""
 
+    def adopt(self, indices: NDArray[Any]) -> Array:
+        """`from_numpy`, for indices that many calls will keep for their gradients."""
+        return self.from_numpy(indices)
+
     @abstractmethod
     def to_numpy(self, array: Array) -> NDArray[Any]:
         """A NumPy array over the same memory, with no gradient."""
@@ -120,9 +124,9 @@ class SparsePeer(ABC):
 
     @abstractmethod
     def layout(self, like: Any) -> tuple[bool, bool, Shape]:
-        """For `adopt`: whether to compress a result, whether by columns, and in what blocks."""
+        """For `pack_as`: whether to compress a result, whether by columns, and in what blocks."""
 
-    def adopt(self, stored: Stored, like: Any) -> Any:
+    def pack_as(self, stored: Stored, like: Any) -> Any:
         """A container of the kind of `like`, in any shape, from index arrays that it may keep."""
         return self.pack(stored)
 

@@ -88,7 +88,7 @@ class SciPy(SparsePeer):
     def layout(self, like: Any) -> tuple[bool, bool, Shape]:
         return like.format in _COMPRESSED, False, ()
 
-    def adopt(self, stored: Stored, like: Any) -> Any:
+    def pack_as(self, stored: Stored, like: Any) -> Any:
         result = self.pack(stored)
         if result.ndim != 2:
             return result.tocsr() if result.ndim == 1 and like.format == "csr" else result

@@ -103,10 +103,12 @@ class _Recorded(torch.autograd.Function):
         ctx.primitive, views, ctx.evaluate = call
         ctx.shapes = [view.shape for view in views]
         kept = list(map(_safe_to_keep, ctx.primitive.kept(arrays)))
+        results = tuple(ctx.evaluate(TORCH, ctx.primitive, views))
+        kept += results * ctx.primitive.keeps_results
         ctx.save_for_backward(*kept)
         if forward_ad._current_level >= 0:
             ctx.save_for_forward(*kept)
-        return tuple(ctx.evaluate(TORCH, ctx.primitive, views))
+        return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: Array) -> Any:
@@ -189,6 +191,10 @@ class Torch(Host):
         if array.dtype.name == "bfloat16":
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
+
+    def adopt(self, indices: NDArray[Any]) -> Array:
+        copy = self.empty(indices.shape, BY_NAME[indices.dtype.name], indices.nbytes).owner
+        return copy.copy_(self.from_numpy(indices))  # once, and not in each `_safe_to_keep`
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
         array = array.detach().resolve_conj().resolve_neg()

@@ -15,6 +15,7 @@ class Primitive:
     """An operation and its settings. Its inputs are arrays that the operator has checked."""
 
     __slots__ = ()
+    keeps_results = False  # whether they follow the kept inputs
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         """The shape and dtype of each output."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from serrate.base.dtypes import DType
+from serrate.base.elementwise import table
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
+from serrate.primitives.elementwise import formula
 from serrate.primitives.primitive import Linear, Primitive, Run
 from serrate.primitives.reductions import Broadcast, Sum
 
@@ -32,6 +34,7 @@ class Softmax(Primitive):
     """`(values, offsets)` to the softmax within each row, or its logarithm."""
 
     __slots__ = ("dtype", "log")
+    keeps_results = True
 
     def __init__(self, dtype: DType, log: bool = False) -> None:
         self.dtype = dtype
@@ -41,12 +44,7 @@ class Softmax(Primitive):
         return ((inputs[0].shape, inputs[0].dtype),)
 
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return inputs
-
-    def _row_sums(self, run: Run, x: Array, offsets: Array) -> Array:
-        """At each element, the sum of its row."""
-        (sums,) = run(Sum(self.dtype, self.dtype), x, offsets)
-        return run(Broadcast(len(x), self.dtype), sums, offsets)[0]
+        return inputs[1:]
 
     def backward(
         self,
@@ -56,14 +54,57 @@ class Softmax(Primitive):
         gradients: Sequence[Array],
         wanted: Sequence[bool],
     ) -> Sequence[Array]:
-        (y,), (g,) = run(Softmax(self.dtype), *kept), gradients
-        if self.log:
-            return g - y * self._row_sums(run, g, kept[1]), None
-        return y * (g - self._row_sums(run, g * y, kept[1])), None
+        (offsets, y), (g,) = kept, gradients
+        if not self.log:
+            return *run(SoftmaxSlope(self.dtype), y, g, offsets), None
+        (shares,) = run(formula(table.EXP, self.dtype), y)
+        return g - shares * _row_sums(run, self.dtype, g, offsets), None
 
     def forward(
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
-        (y,) = run(Softmax(self.dtype), *kept)
-        centred = tangents[0] - self._row_sums(run, tangents[0] * y, kept[1])
-        return (centred if self.log else y * centred,)
+        (offsets, y), tangent = kept, tangents[0]
+        if not self.log:
+            return run(SoftmaxSlope(self.dtype), y, tangent, offsets)
+        (shares,) = run(formula(table.EXP, self.dtype), y)
+        return (tangent - _row_sums(run, self.dtype, tangent * shares, offsets),)
+
+
+class SoftmaxSlope(Primitive):
+    """`(y, g, offsets)` to `y * (g - sum(y * g))` within each row, for a softmax `y`."""
+
+    __slots__ = ("dtype",)
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+    def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
+        return ((inputs[0].shape, inputs[0].dtype),)
+
+    def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs
+
+    def backward(
+        self,
+        run: Run,
+        shapes: Sequence[Shape],
+        kept: Sequence[Array],
+        gradients: Sequence[Array],
+        wanted: Sequence[bool],
+    ) -> Sequence[Array]:
+        (y, g, offsets), (h,) = kept, gradients
+        of_g, of_h = (_row_sums(run, self.dtype, y * z, offsets) for z in (g, h))
+        return h * (g - of_g) - g * of_h, *run(self, y, h, offsets), None
+
+    def forward(
+        self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
+    ) -> Sequence[Array]:
+        (y, g, offsets), (moved, turned, _) = kept, tangents
+        of_y, of_moved = (_row_sums(run, self.dtype, g * z, offsets) for z in (y, moved))
+        return (moved * (g - of_y) - y * of_moved + run(self, y, turned, offsets)[0],)
+
+
+def _row_sums(run: Run, dtype: DType, x: Array, offsets: Array) -> Array:
+    """At each element, the sum of its row."""
+    (sums,) = run(Sum(dtype, dtype), x, offsets)
+    return run(Broadcast(len(x), dtype), sums, offsets)[0]

@@ -31,7 +31,7 @@ from serrate.primitives.padding import Pad, Unpad
 from serrate.primitives.products import SparseProduct
 from serrate.primitives.ranges import CopyRanges
 from serrate.primitives.reductions import Broadcast, Dots, ExactSum, LookUp, Sum
-from serrate.primitives.rowwise import RunningSum, Softmax
+from serrate.primitives.rowwise import RunningSum, Softmax, SoftmaxSlope
 
 __all__ = [
     "RUN",
@@ -68,6 +68,7 @@ RUN: dict[type, Callable[[Any, Sequence[View], Sequence[View]], None]] = {
     SparseProduct: products.sparse_product,
     RunningSum: rowwise.running_sum,
     Softmax: rowwise.softmax,
+    SoftmaxSlope: rowwise.softmax_slope,
     CopyRanges: ranges.copy_ranges,
     CountRanges: ranges.count_ranges,
     SortRows: ordering.sort_rows,

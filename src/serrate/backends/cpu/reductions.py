@@ -43,6 +43,11 @@ BAND_SHARE = 0.9
 ENTRIES_PER_BAND = 5
 
 
+def longest_whole_row(cost: int) -> int:
+    """In elements of this cost. A piece has enough of them to outweigh its own cell."""
+    return max(PIECE_COST // cost, 256)
+
+
 def _wide(dtype: DType) -> DType:
     return accumulator(real_part(dtype)) if dtype.has_gradient else INT64
 
@@ -101,7 +106,7 @@ def reduce(op: str, out: View, terms: Terms[View], gate: str = "", rising: bool 
         plan.at,
         plan.how,
         plan.addresses,
-        max(PIECE_COST // plan.cost, 256),
+        longest_whole_row(plan.cost),
     )
     job = plan.offsets, plan.total, plan.cost, out.address
     if rising and (band := plan.band()):

@@ -77,7 +77,7 @@ class Coo(Sparse):
             raise ValueError(f"sparse_dim must be {rule}, but is {sparse_dim}")
         indices, values = nonzero_cells(host, view, sparse_dim)
         return Coo._of(
-            Pattern(host, (host.from_numpy(indices),), view.shape[:sparse_dim]), values, view.shape
+            Pattern(host, (host.adopt(indices),), view.shape[:sparse_dim]), values, view.shape
         )
 
     @property

@@ -82,13 +82,13 @@ def packed(x: Any, like: Any) -> Any:
     peer = peer_of(like, "x")
     compressed, by_columns, block = peer.layout(like)
     if not compressed or x.sparse_dim < 2 or (x.sparse_dim > 2 and not peer.has_batches):
-        return peer.adopt(x.to_coo()._for_peer(), like)
+        return peer.pack_as(x.to_coo()._for_peer(), like)
     x = x.to_csr()
     if block:
         fits = not any(size % n for size, n in zip(x._pattern.sizes[-2:], block))
         x = _in_blocks(x, block if fits else (1, 1))
     stored = (x.T if by_columns else x)._for_peer()
-    return peer.adopt(stored._replace(by_columns=by_columns, blocked=bool(block)), like)
+    return peer.pack_as(stored._replace(by_columns=by_columns, blocked=bool(block)), like)
 
 
 @named("assparse")

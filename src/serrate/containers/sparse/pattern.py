@@ -87,7 +87,7 @@ class Pattern:
         if self._compressed is None:
             dtype = self.index_type((0,), self.nnz)
             offsets = backend.compress(self.row_numbers(), row_count(self.sizes), dtype)
-            structure = self.host.from_numpy(offsets), self.columns
+            structure = self.host.adopt(offsets), self.columns
             self._compressed = Pattern(self.host, structure, self.sizes)
         return self._compressed
 
@@ -175,4 +175,4 @@ def from_vectors(host: Host, vectors: Indices, sizes: Shape, dtype: DType, as_cs
     rows = entries.flat_positions(vectors[:-1], sizes)
     offsets = backend.compress(rows, count, dtype if len(rows) < 2**31 else INT64)
     columns = columns.astype(dtype.name, copy=not columns.flags.writeable)
-    return Pattern(host, (host.from_numpy(offsets), host.from_numpy(columns)), sizes)
+    return Pattern(host, (host.adopt(offsets), host.adopt(columns)), sizes)

@@ -34,7 +34,7 @@ from serrate.base.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
 # How many elements ahead to fetch ids and weights. It made short rows of scalars 25% faster.
 INDICES_AHEAD = 256
 
-_PLAIN = Reading(None, False, 1, False, False, "")
+PLAIN = Reading(None, False, 1, False, False, "")
 
 
 def _in_signed_order(op: str, at: Layout, vector: Any) -> Any:
@@ -79,7 +79,7 @@ def _accumulate(
     return result
 
 
-def _reduced(
+def reduced(
     op: str, at: Layout, how: Reading, given: Any, gate: Any, place: Any, start: int, stop: int
 ) -> Any:
     """The lanes of one result."""
@@ -130,7 +130,7 @@ def reduce(
         edge = depth
         while column < pitch:
             count = edge - column if at.masked else None
-            result = _reduced(op, at, how, given, gate, (row, head, column, count), start, stop)
+            result = reduced(op, at, how, given, gate, (row, head, column, count), start, stop)
             store_lanes(result_type, at.wide, out, i * pitch + column, count, result)
             if how.whole:
                 break
@@ -152,7 +152,7 @@ def position_of_extreme(
             best = lanes_of(at.wide, at.lanes, identity(op, at.wide))
             place = lanes_of(INT64, at.lanes, 0 if stop > start else -1)
             for e in range(start, stop):
-                term = _in_signed_order(op, at, element(at, _PLAIN, given, e, column, count))
+                term = _in_signed_order(op, at, element(at, PLAIN, given, e, column, count))
                 beats = (term > best if op == "max" else term < best) | (term != term) & (
                     best == best
                 )
