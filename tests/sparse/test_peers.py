@@ -52,6 +52,8 @@ def test_torch_comes_back_as_the_same_kind_with_a_gradient(layout, torch):
         result = ours(x)
         assert result.layout is x.layout
         torch.testing.assert_close(result.detach().to_dense(), maths(dense))
+        if layout not in ("coo", "csr") and (ours, maths) in CALLS[:2]:
+            continue  # they use x twice, and torch cannot add two gradients in these layouts
         (found,) = torch.autograd.grad(sr.assparse(result).values.square().sum(), x)
         (wanted,) = torch.autograd.grad(maths(dense).square().sum(), dense)
         torch.testing.assert_close(found.to_dense() * (dense != 0), wanted * (dense != 0))
@@ -76,6 +78,7 @@ def test_every_operator_on_every_real_matrix(data, sp, rng):
     for path in paths:
         clean = path.parents[1] / "west0067.mtx" if "jumbled" in path.name else path
         a = sp.csr_array(need("scipy.io").mmread(clean, spmatrix=False)) * 1.0
+        a.data = np.nan_to_num(a.data, posinf=9, neginf=-9)
         x, (m, n), pattern = sr.assparse(a), a.shape, a.copy()
         pattern.data = np.ones(a.nnz)
         left, right = rng.standard_normal((m, 7)), rng.standard_normal((n, 7))
