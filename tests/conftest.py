@@ -1,8 +1,11 @@
+import contextlib
+
 import numpy as np
 import pytest
 
 import serrate as sr
 from serrate.backends.cpu import launcher
+from tests.support import devices
 from tests.support.peers import data_folder, need
 
 
@@ -25,6 +28,42 @@ def sp():
 def host(request):
     need(request.param)
     return request.param
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cuda", action="store_true", help="run only the tests that need a CUDA GPU")
+
+
+def pytest_generate_tests(metafunc):
+    """`anywhere` is a host under each of its back ends, and `autograd` one that has gradients."""
+    for name, places in (("anywhere", devices.PLACES), ("autograd", devices.WITH_GRADIENTS)):
+        if name in metafunc.fixturenames:
+            cuda = metafunc.config.getoption("cuda")
+            chosen = [place for place in places if (place in devices.ON_CUDA) == cuda]
+            metafunc.parametrize(name, chosen, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    cuda = config.getoption("cuda")
+    for item in list(items):
+        shared = {"anywhere", "autograd"} & set(item.fixturenames)
+        if not shared and (item.path.name == "test_on_a_gpu.py") != cuda:
+            items.remove(item)
+
+
+def _placed(request):
+    host, _, backend = request.param.partition(" on ")
+    need(host.partition(":")[0])
+    if "opencl" in request.param:
+        devices.queue()
+    if host == "cupy" and "bfloat16" in request.node.name:
+        pytest.skip("CuPy has no bfloat16")
+    with sr.use_backend(backend) if backend else contextlib.nullcontext():
+        yield host
+
+
+anywhere = pytest.fixture(_placed, name="anywhere")
+autograd = pytest.fixture(_placed, name="autograd")
 
 
 @pytest.fixture

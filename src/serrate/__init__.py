@@ -9,6 +9,7 @@ from serrate.containers.sparse.native import assparse
 from serrate.dense.slice_layer import SliceLayer
 from serrate.dense.slicing import concat, split, strided_slice
 from serrate.dense.unzip import unzip
+from serrate.dispatch.choice import use_backend
 
 __version__ = "0.1.0"
 
@@ -27,6 +28,7 @@ __all__ = [
     "split",
     "strided_slice",
     "unzip",
+    "use_backend",
 ]
 
 # Pickles name a class by its module, so they must name the one that never moves.

@@ -77,16 +77,17 @@ def by_loop(name, values, offsets):
 
 
 def batches(rng, set_threads):
-    for trial, trailing in enumerate(TRAILING * 2):
+    for trial, trailing in enumerate(TRAILING):
         set_threads(1 + trial % 3)
         yield random_offsets(rng, rng.integers(8), [6, 40, 300][trial % 3]), trailing
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, "bool", "int8", "uint16", "int64"])
 @pytest.mark.parametrize("name", INEXACT)
-def test_inexact_operators_equal_a_loop(name, dtype, host, rng, set_threads):
-    default = "float64" if host == "numpy" else "float32"
-    widened = "uint64" if dtype == "uint16" and host == "numpy" else "int64"
+def test_inexact_operators_equal_a_loop(name, dtype, anywhere, rng, set_threads):
+    host = anywhere
+    default = "float32" if "torch" in host else "float64"
+    widened = "uint64" if dtype == "uint16" and "torch" not in host else "int64"
     wanted = (
         dtype
         if dtype in FLOATS
@@ -107,7 +108,7 @@ def test_inexact_operators_equal_a_loop(name, dtype, host, rng, set_threads):
 
 @pytest.mark.parametrize("dtype", DTYPES[:-2])
 @pytest.mark.parametrize("name", EXACT)
-def test_exact_operators_equal_a_loop(name, dtype, rng, set_threads):
+def test_exact_operators_equal_a_loop(name, dtype, anywhere, rng, set_threads):
     for offsets, trailing in batches(rng, set_threads):
         pool = random_array(rng, 200, dtype)
         if dtype in FLOATS:
@@ -115,7 +116,9 @@ def test_exact_operators_equal_a_loop(name, dtype, rng, set_threads):
         else:
             pool[:2] = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         values = pool[rng.integers(0, rng.choice([5, 200]), (offsets[-1], *trailing))]
-        result = flat(TABLE[name][0](sr.Ragged(scattered(rng, values), offsets)))
+        result = to_numpy(
+            flat(TABLE[name][0](sr.Ragged(scattered(rng, values, anywhere), offsets)))
+        )
         assert result.dtype == (np.int64 if "arg" in name or "indices" in name else values.dtype)
         exact = float if dtype in FLOATS else values.dtype
         expected = by_loop(name, values.astype(exact), offsets).astype(result.dtype)

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import sparse as table
 from tests.support.arrays import assert_same, host_of, to_numpy
+from tests.support.devices import CHECK, trials
 from tests.support.sparse import COMPUTING, MOVING, ORDERING, TO_FLOAT, Draw
 
 REAL = ["bool", "int8", "uint64", "bfloat16", "float32", "float64"]
@@ -18,11 +19,12 @@ TOLERANCE = {"bfloat16": 2**-8, "float16": 2**-11, "float64": 1e-14}
 
 
 @pytest.mark.parametrize(("row", "dtype"), ROWS)
-def test_equals_dense_maths(row, dtype, host, set_threads):
-    if host == "torch":  # it has no arithmetic on uint64
+def test_equals_dense_maths(row, dtype, anywhere, set_threads):
+    host = anywhere
+    if "torch" in host:  # it has no arithmetic on uint64
         dtype = {"uint64": "int64", "bfloat16": "float16"}.get(dtype, dtype)
     rng = np.random.default_rng([2026, len(host) * (row in MOVING)])
-    for trial in range(40 if row in MOVING or dtype == "float64" else 5):
+    for trial in range(trials(40, host) if row in MOVING or dtype == "float64" else 5):
         set_threads(1 + trial % 3)
         case = row(Draw(rng, dtype))
         arrays = table.arrays_of(case, host)
@@ -55,11 +57,11 @@ def test_equals_dense_maths(row, dtype, host, set_threads):
         ),
     ],
 )
-def test_gradients_to_second_order_and_forward_mode(row, dtype, torch, rng):
+def test_gradients_to_second_order_and_forward_mode(row, dtype, autograd, torch, rng):
     checked = 0
-    while checked < 5:
+    while checked < trials(5, autograd):
         case = row(Draw(rng, dtype, smooth=True))
-        inputs, layouts = table.arrays_of(case, "torch"), rng.random(3) < 0.6
+        inputs, layouts = table.arrays_of(case, autograd), rng.random(3) < 0.6
         if not all(x.numel() for x in inputs) or not table.expected(case).any():
             continue
 
@@ -68,6 +70,6 @@ def test_gradients_to_second_order_and_forward_mode(row, dtype, torch, rng):
             return y * y * y
 
         inputs = [x.requires_grad_() for x in inputs]
-        assert torch.autograd.gradcheck(cubed, inputs, check_forward_ad=True, fast_mode=True)
-        assert torch.autograd.gradgradcheck(cubed, inputs, fast_mode=True)
+        assert torch.autograd.gradcheck(cubed, inputs, check_forward_ad=True, **CHECK)
+        assert torch.autograd.gradgradcheck(cubed, inputs, **CHECK)
         checked += 1

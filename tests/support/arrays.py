@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.support import devices
 from tests.support.peers import need
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -34,7 +35,7 @@ def scattered(rng, array, host="numpy"):
     """The same elements in a new, randomly strided place: gapped, permuted or reversed."""
     if rng.random() < 0.4:
         return on(host, array.copy())
-    steps = rng.choice([1, 1, 2, 3, -1] if host == "numpy" else [1, 1, 2, 3], array.ndim)
+    steps = rng.choice([1, 1, 2, 3, -1] if "torch" not in host else [1, 1, 2, 3], array.ndim)
     order = rng.permutation(array.ndim) if rng.random() < 0.5 else np.arange(array.ndim)
     room = np.zeros([(array.shape[i] + 1) * abs(steps[i]) for i in order], array.dtype)
     view = room.transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
@@ -46,6 +47,8 @@ def scattered(rng, array, host="numpy"):
 def on(host, array):
     if host == "numpy":
         return np.asarray(array)
+    if host != "torch":
+        return devices.on(host, np.asarray(array))
     torch, array = need("torch"), np.asarray(array)
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
@@ -53,13 +56,27 @@ def on(host, array):
 
 
 def host_of(array):
-    return type(array).__module__.partition(".")[0]
+    if hasattr(array, "queue"):
+        return "pyopencl"
+    return (
+        "torch:cuda"
+        if getattr(array, "is_cuda", False)
+        else type(array).__module__.partition(".")[0]
+    )
+
+
+def moved(container, like):
+    """`container` on the host and device of the array `like`."""
+    place = getattr(like, "queue", None) or like.device
+    return container.to(host_of(like).partition(":")[0], place)
 
 
 def to_numpy(array):
     if isinstance(array, np.ndarray):
         return array
-    array = array.detach()
+    if host_of(array) in ("pyopencl", "cupy"):
+        return devices.fetched(array)
+    array = array.detach().cpu()
     if str(array.dtype) == "torch.bfloat16":
         return array.view(need("torch").int16).numpy().view(numpy_dtype("bfloat16"))
     return array.numpy()

@@ -11,7 +11,7 @@ import numpy as np
 
 import serrate as sr
 from tests.support import loops
-from tests.support.arrays import host_of, random_array, random_offsets, scattered
+from tests.support.arrays import moved, random_array, random_offsets, scattered
 
 
 class Case(NamedTuple):
@@ -222,7 +222,7 @@ def broadcast(rng, dtype):
     picks = [[row] * length for row, length in enumerate(lengths)]
 
     def call(v):
-        like = sr.Ragged.from_lengths(np.zeros(lengths.sum()), lengths).to(host_of(v))
+        like = moved(sr.Ragged.from_lengths(np.zeros(lengths.sum()), lengths), v)
         return sr.ragged.broadcast(v, like)
 
     return _rows_case(values, call, picks)

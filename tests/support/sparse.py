@@ -352,5 +352,5 @@ def assert_canonical(x):
     assert len(cells) == x.nnz
     assert all(0 <= i < size for cell in cells for i, size in zip(cell, x.shape))
     if isinstance(x, sr.Csr):
-        assert x.offsets.tolist()[:: len(x.offsets) - 1 or 1][-1] == x.nnz
+        assert x.offsets.tolist()[-1] == x.nnz
         assert len(x.offsets) == math.prod(x.shape[: x.sparse_dim - 1]) + 1

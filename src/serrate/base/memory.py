@@ -15,7 +15,7 @@ Spec = tuple[Shape, DType]
 CHECKED_BYTES = 64 << 20
 
 
-def _in_words(nbytes: int) -> str:
+def in_words(nbytes: int) -> str:
     units = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
     power = max(nbytes.bit_length() - 1, 0) // 10
     if power >= len(units):
@@ -23,7 +23,7 @@ def _in_words(nbytes: int) -> str:
     return f"{nbytes / 1024**power:.4g} {units[power]}"
 
 
-def _total(specs: Sequence[Spec]) -> int:
+def total(specs: Sequence[Spec]) -> int:
     return sum(math.prod(shape) * dtype.size for shape, dtype in specs)
 
 
@@ -31,15 +31,15 @@ def too_large(specs: Sequence[Spec], reason: str = "which could not be allocated
     """The error for results that do not fit."""
     shape, dtype = specs[0]
     what = f"a result of shape {tuple(shape)} in {dtype} needs"
-    if not _total(specs):
+    if not total(specs):
         return MemoryError(f"a result of shape {tuple(shape)} has an axis too long to address")
     if len(specs) > 1:
         what = f"{len(specs)} arrays of {dtype} need"
-    return MemoryError(f"{what} {_in_words(_total(specs))}, {reason}")
+    return MemoryError(f"{what} {in_words(total(specs))}, {reason}")
 
 
 def require_room(specs: Sequence[Spec]) -> None:
     """Raise `MemoryError` unless the results fit. An overcommitting allocator would not."""
-    nbytes = _total(specs)
+    nbytes = total(specs)
     if nbytes >= CHECKED_BYTES and nbytes > (free := machine.free_memory()):
-        raise too_large(specs, f"but only {_in_words(free)} of memory is free")
+        raise too_large(specs, f"but only {in_words(free)} of memory is free")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -57,6 +58,14 @@ class View:
             step *= size
         return tuple(reversed(steps))
 
+    def moved(self, nbytes: int, shape: Shape, strides: Shape) -> View:
+        """Another view of the same memory, for kernels: its owner stays as it is."""
+        return View(self.address + nbytes, shape, strides, self.dtype, self.owner)
+
+    def place(self) -> tuple[int, int]:
+        """Which memory the addresses are in, and where in that they count from."""
+        return 0, 0
+
     def index_at(self, i: int) -> int:
         """One item of an int32 or int64 vector that is not empty."""
         step = self.dtype.size if self.strides is None else self.strides[0]
@@ -88,7 +97,14 @@ class View:
 
     def overlaps(self, other: View) -> bool:
         """Whether any byte belongs to both. Too hard to tell counts as yes."""
-        mine, theirs = (view.as_numpy(f"|V{view.dtype.size}") for view in (self, other))
+        if self.place()[0] != other.place()[0]:
+            return False
+        mine, theirs = (  # never read, and never at address 0
+            view.moved(view.place()[1] + 1, view.shape, view.steps()).as_numpy(
+                f"|V{view.dtype.size}"
+            )
+            for view in (self, other)
+        )
         try:
             return np.shares_memory(mine, theirs, max_work=_OVERLAP_STEPS)
         except np.exceptions.TooHardError:
@@ -104,3 +120,28 @@ class View:
                 return True
             reach += (size - 1) * step
         return False
+
+
+class DeviceView(View):
+    """Of memory that this processor cannot read: `fetch(owner)` copies it, and waits for it."""
+
+    __slots__ = ("fetch",)
+
+    def __init__(
+        self,
+        address: int,
+        shape: Shape,
+        strides: Shape | None,
+        dtype: DType,
+        owner: Array,
+        fetch: Callable[[Array], NDArray[Any]],
+    ) -> None:
+        super().__init__(address, shape, strides, dtype, owner)
+        self.fetch = fetch
+
+    def index_at(self, i: int) -> int:
+        return int(self.fetch(self.owner[i]))
+
+    def as_numpy(self, typestr: str | None = None) -> NDArray[Any]:
+        fetched = self.fetch(self.owner)
+        return fetched.astype(typestr, copy=False) if typestr else fetched

@@ -10,8 +10,7 @@ import numpy as np
 from serrate.base.errors import named
 from serrate.base.view import Array
 from serrate.containers.offsets import first_true
-from serrate.containers.spans import numbers_of
-from serrate.containers.values import compute, require_broadcast, with_scalar
+from serrate.containers.values import require_broadcast, with_scalar
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
 
@@ -34,7 +33,7 @@ def require_same_rows(
             continue
         if len(a) != len(b):
             raise ValueError(f"{rule}, but have {len(a)} and {len(b)} rows")
-        lengths = [np.diff(numbers_of(x._host, z._offsets)) for z in (a, b)]
+        lengths = [np.diff(z._bounds()) for z in (a, b)]
         if (row := first_true(lengths[0] != lengths[1])) is not None:
             found = f"has {lengths[0][row]} elements in {first} and {lengths[1][row]} in {second}"
             raise ValueError(f"{rule}, but {x._row_name(row, level)} {found}")
@@ -61,7 +60,9 @@ def binary(symbol: str, operation: Callable[..., Array], reflected: bool = False
     def method(x: Ragged, other: Any) -> Any:
         if isinstance(other, type(x)):
             require_same_rows(x, other, ("the left operand", "the right"))
-            return x._around(compute(operation, *_aligned(x._elements(), other._elements())))
+            return x._around(
+                x._host.compute(operation, *_aligned(x._elements(), other._elements()))
+            )
         if other is None or isinstance(other, str):
             return NotImplemented
         return x._around(_with_scalar(x, operation, other, reflected))
@@ -70,4 +71,4 @@ def binary(symbol: str, operation: Callable[..., Array], reflected: bool = False
 
 
 def unary(symbol: str, operation: Callable[..., Array]) -> Any:
-    return named(f"Ragged {symbol}")(lambda x: x._around(compute(operation, x._elements())))
+    return named(f"Ragged {symbol}")(lambda x: x._around(x._host.compute(operation, x._elements())))

@@ -28,12 +28,11 @@ class Container:
         raise TypeError(f"a {name} is not a dense array; {self._densifier} makes one")
 
     def _host_for(self, host: str, device: Any) -> Host:
-        if device is not None and str(device).partition(":")[0] != "cpu":
-            raise ValueError(f"device must be None or 'cpu', but is {device!r}")
-        return host_named(host)
+        stays = host == self._host.name and device is None
+        return self._host if stays else host_named(host, device)
 
     def _moved(self, array: Array, host: Host) -> Array:
-        return array if host is self._host else host.from_numpy(self._host.to_numpy(array))
+        return array if host is self._host else host.receive(array, self._host)
 
 
 def preview(host: Host, array: Array) -> str:

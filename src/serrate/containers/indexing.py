@@ -14,7 +14,6 @@ from serrate.containers.offsets import first_true, running_sums
 from serrate.containers.spans import (
     Integers,
     count_spans,
-    numbers_of,
     spans_as_rows,
     take_elements,
     take_rows,
@@ -96,7 +95,7 @@ def _resolved(bound: int | None, lengths: Integers, default: Any, backward: bool
 def within_rows(x: Ragged, window: slice) -> Ragged:
     """A copy of `row[window]` for each row."""
     start, stop, step = bounds(window)
-    offsets, backward = numbers_of(x._host, x._offsets), step < 0
+    offsets, backward = x._bounds(), step < 0
     lengths = np.diff(offsets)
     firsts = _resolved(start, lengths, lengths - 1 if backward else lengths * 0, backward)
     lasts = _resolved(stop, lengths, -1 if backward else lengths, backward)
@@ -109,7 +108,7 @@ def within_rows(x: Ragged, window: slice) -> Ragged:
 
 def _column(x: Ragged, index: Any) -> Array:
     i = checks.integer(index, "an index within rows")
-    offsets = numbers_of(x._host, x._offsets)
+    offsets = x._bounds()
     lengths = np.diff(offsets)
     if (row := first_true(lengths <= min(max(i, ~i), _FAR))) is not None:
         found = f"row {row} of those selected, which has {lengths[row]} elements"

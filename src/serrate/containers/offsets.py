@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from serrate.base.errors import named
 from serrate.base.view import Array, View
-from serrate.dispatch.running import backend, run_on
+from serrate.dispatch.choice import backend_for
+from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.verdicts import BAD_OFFSETS
@@ -19,11 +20,11 @@ def first_true(flags: NDArray[np.bool_]) -> int | None:
     return int(flags.argmax()) if flags.any() else None
 
 
-def check_offsets(offsets: View, total: int, argument: str, within: str) -> int:
+def check_offsets(host: Host, offsets: View, total: int, argument: str, within: str) -> int:
     """The longest row, given offsets into the `total` elements of the argument `within`."""
     if not offsets.shape[0]:
         raise ValueError(f"{argument} must hold at least one offset, but is empty; [0] is no rows")
-    longest = backend.longest_row(offsets, total)
+    longest = backend_for(host).longest_row(offsets, total)
     if longest != BAD_OFFSETS:
         return longest
     found = offsets.as_numpy()

@@ -12,7 +12,7 @@ from serrate.containers.arithmetic import require_same_rows
 from serrate.containers.indexing import within_rows
 from serrate.containers.offsets import first_true, running_sums
 from serrate.containers.ragged import Ragged
-from serrate.containers.spans import copy_spans, interleaved, numbers_of
+from serrate.containers.spans import copy_spans, interleaved
 from serrate.dispatch import arguments
 
 
@@ -30,7 +30,7 @@ def split_rows(
     if axis:
         pieces = split_rows(x._values, sizes, axis - 1, on_dense)
         return [x._holding(x._host, piece, x._offsets) for piece in pieces]
-    offsets, cuts = numbers_of(x._host, x._offsets), running_sums(sizes)
+    offsets, cuts = x._bounds(), running_sums(sizes)
     pieces = split_rows(x._values, np.diff(offsets[cuts]).tolist(), 0, on_dense)
     return [
         Ragged(piece, offsets[start : stop + 1] - offsets[start])
@@ -43,7 +43,7 @@ def split_within(x: Ragged, points: Sequence[int], axis: int) -> list[Ragged]:
     if axis > 1:
         pieces = split_within(x._values, points, axis - 1)
         return [x._holding(x._host, piece, x._offsets) for piece in pieces]
-    lengths = np.diff(numbers_of(x._host, x._offsets))
+    lengths = np.diff(x._bounds())
     places = [
         np.clip(p + lengths if p < 0 else p, 0, lengths) for p in np.clip(points, -(2**62), 2**62)
     ]
@@ -77,7 +77,7 @@ def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) 
     values = concat_rows([x._values for x in xs], max(axis - 1, 0), on_dense)
     if axis > 1:
         return first._holding(host, values, first._offsets)
-    offsets = [numbers_of(host, x._offsets) for x in xs]
+    offsets = [x._bounds() for x in xs]
     if axis == 0:
         return Ragged(values, running_sums(np.concatenate([np.diff(o) for o in offsets])))
     bases = running_sums([o[-1] for o in offsets])

@@ -17,10 +17,12 @@ from serrate.containers.container import Container, preview
 from serrate.containers.indexing import get_item
 from serrate.containers.offsets import check_offsets, offsets_from_lengths, row_ids, running_sums
 from serrate.containers.rows import item_name, join_rows
+from serrate.containers.spans import Integers, numbers_of
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import ragged_peer
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host, Lists, RaggedPeer
+from serrate.hosts.numpy import PLANNER
 from serrate.primitives.blocks import Take
 
 
@@ -37,21 +39,23 @@ class Ragged(Container):
     Ragged(rows=3, lengths=[3, 0, 2], values=[1, 2, 3, 4, 5], dtype=int64)
     """
 
-    __slots__ = ("_longest", "_offsets", "_values")
+    __slots__ = ("_fetched", "_longest", "_offsets", "_values")
     _densifier = "sr.ragged.pad(x)"
     _values: Array
     _offsets: Array
     _longest: int
+    _fetched: list[Integers]  # a copy of offsets that are on a device, once one was needed
 
     @named("Ragged")
     def __init__(self, values: Array, offsets: Array) -> None:
         host, values, total = elements_of(values, "values")
         view = arguments.index_array(host, offsets, "offsets")
-        longest = check_offsets(view, total, "offsets", "values")
+        longest = check_offsets(host, view, total, "offsets", "values")
         offsets, first, last = view.owner, view.index_at(0), view.index_at(-1)
         if first or last != total:
             values = values[first:last]
-            offsets = offsets - first if first else offsets
+            offsets = host.compute(operator.sub, offsets, first) if first else offsets
+        self._fetched = []
         self._host, self._values, self._offsets, self._longest = host, values, offsets, longest
 
     @staticmethod
@@ -114,7 +118,7 @@ class Ragged(Container):
     @property
     def lengths(self) -> Array:
         """The number of elements in each row."""
-        return self._offsets[1:] - self._offsets[:-1]
+        return self._host.compute(operator.sub, self._offsets[1:], self._offsets[:-1])
 
     @property
     def row_ids(self) -> Array:
@@ -156,9 +160,12 @@ class Ragged(Container):
 
     @named("Ragged.to")
     def to(self, host: str, device: Any = None) -> Ragged:
-        """The same rows on `"numpy"` or `"torch"`, sharing memory where the hosts allow."""
-        new, values = self._host_for(host, device), self._values
-        values = values.to(host) if isinstance(values, Ragged) else self._moved(values, new)
+        """The same rows on another host or device, sharing memory where the hosts allow."""
+        return self._on(self._host_for(host, device))
+
+    def _on(self, new: Host) -> Ragged:
+        values = self._values
+        values = values._on(new) if isinstance(values, Ragged) else self._moved(values, new)
         return self._holding(new, values, self._moved(self._offsets, new))
 
     @named("Ragged.to_native")
@@ -221,14 +228,22 @@ class Ragged(Container):
     def _holding(self, host: Host, values: Array, offsets: Array) -> Ragged:
         new = object.__new__(Ragged)
         new._host, new._values, new._offsets, new._longest = host, values, offsets, self._longest
+        new._fetched = self._fetched
         return new
+
+    def _bounds(self) -> Integers:
+        """The offsets as NumPy's int64. Only the first call waits for a device."""
+        if self._host.device == "cpu":
+            return numbers_of(self._host, self._offsets)
+        self._fetched[:] = self._fetched or [numbers_of(self._host, self._offsets)]
+        return self._fetched[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Ragged, (self._values, self._offsets)
 
     def __repr__(self) -> str:
-        start, values = self._offsets[:8], self._values
-        lengths = preview(self._host, start[1:] - start[:-1])
+        start, values = self._host.to_numpy(self._offsets[:8]), self._values
+        lengths = preview(PLANNER, np.diff(start))
         shown = repr(values) if isinstance(values, Ragged) else preview(self._host, values)
         return f"Ragged(rows={len(self)}, lengths={lengths}, values={shown}, dtype={self.dtype})"
 

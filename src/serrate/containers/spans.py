@@ -66,7 +66,7 @@ def spans_as_rows(x: Ragged, starts: Integers, lengths: Integers, overlapping: b
 
 def take_rows(x: Ragged, ids: Integers, overlapping: bool) -> Ragged:
     """The ids are in range and not negative."""
-    offsets = numbers_of(x._host, x._offsets)
+    offsets = x._bounds()
     starts = offsets.take(ids, mode="clip")
     return spans_as_rows(x, starts, offsets[1:].take(ids) - starts, overlapping)
 

@@ -35,20 +35,13 @@ def require_broadcast(a: Array, b: Array) -> None:
         raise ValueError(f"trailing axes must broadcast, but are {trailing[0]} and {trailing[1]}")
 
 
-def compute(operation: Callable[..., Array], *operands: Any) -> Array:
-    try:
-        return operation(*operands)
-    except OverflowError as error:
-        raise ValueError(f"the other operand is too large: {error}") from None
-    except RuntimeError as error:  # torch's word for a dtype that lacks the operation
-        raise (MemoryError if "allocate" in str(error) else TypeError)(str(error)) from None
-
-
 def with_scalar(
     host: Host, values: Array, operation: Callable[..., Array], other: Any, reflected: bool
 ) -> Array:
     # The host's own scalars stay as they are, with their dtype and their gradient.
     theirs = NUMPY if isinstance(other, np.generic) else host_of(other)
+    if theirs is not None and theirs.name == host.name and theirs.device == "cpu" != host.device:
+        other, theirs = host.receive(other, theirs), host
     if theirs is None or (theirs is NUMPY and theirs is not host):
         number = dtypes.as_number(other, "the other operand")
         other = bool(number) if checks.is_bool(other) else number
@@ -58,11 +51,11 @@ def with_scalar(
     if type(other) is int and dtype.is_integer and not dtype.bounds[0] <= other <= dtype.bounds[1]:
         # torch would wrap the number around.
         if operation in _COMPARISONS:
-            return values == values if operation(0, other) else values != values
+            return host.compute(operator.eq if operation(0, other) else operator.ne, values, values)
         if operation is not operator.truediv:
             dtypes.encode(other, dtype, "the other operand")
         other = float(other)
-    return compute(operation, *((other, values) if reflected else (values, other)))
+    return host.compute(operation, *((other, values) if reflected else (values, other)))
 
 
 def permuted(array: Array, axes: Sequence[int]) -> Array:

@@ -9,7 +9,7 @@ from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.dense.slicing import equal_sizes, piece_targets, sizes_between
 from serrate.dispatch import arguments
-from serrate.dispatch.running import allocate, run_all, run_into
+from serrate.dispatch.running import run_all, run_into
 from serrate.primitives.blocks import Split
 
 
@@ -75,10 +75,10 @@ class SliceLayer:
 
     @named("SliceLayer.allocate")
     def allocate(self, x: Array, num_outputs: int | None = None) -> list[Array]:
-        """Uninitialised outputs for arrays like `x`, on its host."""
+        """Uninitialised outputs for arrays like `x`, on its host and device."""
         host, view = arguments.array(x, "x")
         specs = self._split(view, num_outputs).results((view,))
-        return [output.owner for output in allocate(host, specs)]
+        return [output.owner for output in host.allocate(specs)]
 
     @named("SliceLayer.forward")
     def forward(self, x: Array, outputs: list[Array]) -> list[Array]:

@@ -8,7 +8,6 @@ import functools
 from serrate.base import checks
 from serrate.base.compilers import is_compiling, uncompiled
 from serrate.base.errors import USER_ERRORS, label
-from serrate.base.memory import require_room
 from serrate.base.view import Array, View
 from serrate.containers.offsets import check_offsets
 from serrate.dispatch import arguments
@@ -22,7 +21,7 @@ _pad_to = functools.lru_cache(Pad)
 
 def _flattened(host: Host, x: View, out: Array) -> View:
     if x.strides is not None:  # it may be copied
-        require_room([(x.shape, x.dtype)])
+        host.require_room([(x.shape, x.dtype)])
         refuse_overlap(host, out, x.owner)
     return host.view(x.owner.reshape(-1), "input")
 
@@ -49,7 +48,7 @@ def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
         offsets = arguments.index_array(host, lod, "lod")
         if type(len) is not int or len < 0:
             len = checks.count(len, "len")
-        check_offsets(offsets, values.shape[0], "lod", "input")
+        check_offsets(host, offsets, values.shape[0], "lod", "input")
         return run(host, _pad_to(len), values, offsets, out=out)
     except USER_ERRORS as error:  # `named` would be a twentieth of a small call
         label(error, "unzip")

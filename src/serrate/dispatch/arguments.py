@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.base import checks
-from serrate.base.dtypes import BOOL, INT32, INT64
+from serrate.base.dtypes import BOOL, INT8, INT32, INT64
 from serrate.base.view import Array, View
 from serrate.dispatch.lookup import HOST_BY_TYPE, host_of
 from serrate.hosts.host import Host
@@ -19,10 +19,10 @@ SEQUENCES = (list, tuple, range)
 
 def array(obj: Any, argument: str) -> tuple[Host, View]:
     """A dense array of any host. Lists of numbers are NumPy's; lists of tensors keep their host."""
-    host = HOST_BY_TYPE.get(type(obj)) or host_of(obj)
+    host = NUMPY if type(obj) is np.ndarray else host_of(obj)
     if host is None:
         if not isinstance(obj, SEQUENCES):
-            rule = "a NumPy array, a torch tensor or a list"
+            rule = "an array of NumPy, torch, CuPy or PyOpenCL, or a list"
             raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}")
         host, obj = _stacked(obj, argument)
     return host, host.view(obj, argument)
@@ -84,7 +84,10 @@ def same_host(host: Host, obj: Any, argument: str, other: str) -> View:
 
 
 def require_one_host(found: Host, host: Host, argument: str, other: str) -> None:
-    if found is not host:
+    if found is not host and not host.reaches(found):
+        if found.name == host.name:
+            places = f"{argument} is on {found.device} and {other} is on {host.device}"
+            raise ValueError(f"arrays must be on one device, but {places}; move one first")
         hosts = f"{argument} is {found.name}'s and {other} is {host.name}'s"
         raise TypeError(f"arrays must belong to one library, but {hosts}")
 
@@ -102,7 +105,8 @@ def flags(host: Host, obj: Any, argument: str) -> NDArray[np.bool_]:
     """A boolean mask beside values of `host`."""
     view = beside(host, obj, argument, "the array of values")
     if view.dtype is not BOOL and view.nbytes:
-        raise TypeError(f"{argument} must be bool, but is {view.dtype}; pass {argument} != 0")
+        remedy = f"({argument} != 0).view(bool)" if host.has_int8_masks else f"{argument} != 0"
+        raise TypeError(f"{argument} must be bool, but is {view.dtype}; pass {remedy}")
     return view.as_numpy("|b1")
 
 
@@ -121,9 +125,12 @@ def integer_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
         if view.nbytes or not isinstance(obj, SEQUENCES):
             raise TypeError(f"{argument} must hold integers, but holds {view.dtype}")
         found, view = NUMPY, NUMPY.view(np.empty(view.shape, np.int64), argument)
+    if view.dtype is INT8 and found.has_int8_masks:
+        remedy = f"pass {argument}.view(bool) for a mask, or int32 for numbers"
+        raise TypeError(f"{argument} is int8, which {found.name} uses for masks too; {remedy}")
     if len(view.shape) != ndim:
         raise ValueError(f"{argument} must be {ndim}-D, but has shape {view.shape}")
-    return view if found is host else host.view(host.from_numpy(view.owner), argument)
+    return host.view(host.from_numpy(view.owner), argument) if found is NUMPY else view
 
 
 def index_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import Any
 
@@ -14,13 +15,25 @@ from serrate.hosts.numpy import NUMPY, require
 HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
 
 
-def host_named(name: str) -> Host:
-    if checks.choice(name, "host", ("numpy", "torch")) == "numpy":
+def host_named(name: str, device: Any = None) -> Host:
+    if checks.choice(name, "host", ("numpy", "torch", "cupy", "pyopencl")) == "numpy":
+        if device is not None and str(device).partition(":")[0] != "cpu":
+            raise ValueError(f"device must be None or 'cpu' for NumPy, but is {device!r}")
         return NUMPY
-    require("torch", "a tensor")
-    from serrate.hosts.torch import TORCH
+    require(name, f"a {name} array")
+    if name == "torch" and device is None:
+        from serrate.hosts.torch import TORCH
 
-    return TORCH
+        return TORCH
+    module = importlib.import_module(
+        f"serrate.hosts.{'torch_devices' if name == 'torch' else name}"
+    )
+    host: Host = module.host_for(device)
+    return host
+
+
+def _is_of(obj: Any, module: str, name: str) -> bool:
+    return isinstance(obj, getattr(sys.modules.get(module), name, ()))
 
 
 def host_of(obj: Any) -> Host | None:
@@ -29,9 +42,28 @@ def host_of(obj: Any) -> Host | None:
     if host is None:
         if isinstance(obj, np.ndarray):
             host = HOST_BY_TYPE[type(obj)] = NUMPY
-        elif isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
+        elif _is_of(obj, "torch", "Tensor"):
             host = HOST_BY_TYPE[type(obj)] = host_named("torch")
-    return host
+        else:
+            return _on_device(obj)
+    return host.at(obj)
+
+
+def _on_device(obj: Any) -> Host | None:
+    if _is_of(obj, "pyopencl.array", "Array"):
+        from serrate.hosts.pyopencl import on_queue
+
+        return on_queue(obj.queue)
+    if _is_of(obj, "cupy", "ndarray"):
+        from serrate.hosts.cupy import on_device
+
+        return on_device(obj.device.id)
+    return None
+
+
+def _require_containers(host: Host) -> None:
+    if host.name not in ("numpy", "torch"):
+        raise TypeError(f"serrate makes no container of {host.name}'s; call to('numpy') first")
 
 
 def is_dense(obj: Any) -> bool:
@@ -42,6 +74,7 @@ def is_dense(obj: Any) -> bool:
 
 def sparse_peer(host: Host) -> SparsePeer:
     """The library of the host's own sparse containers."""
+    _require_containers(host)
     if host is NUMPY:
         require("scipy.sparse", "a SciPy sparse array")
         from serrate.hosts.scipy import SCIPY
@@ -67,6 +100,7 @@ def sparse_peer_of(obj: Any) -> SparsePeer | None:
 
 def ragged_peer(host: Host) -> RaggedPeer:
     """The library of the host's own ragged containers."""
+    _require_containers(host)
     if host is NUMPY:
         require("pyarrow", "an Arrow list array")
         from serrate.hosts.arrow import ARROW

@@ -5,44 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from serrate.backends import cpu
-from serrate.base.memory import CHECKED_BYTES, Spec, require_room, too_large
+from serrate.base.memory import CHECKED_BYTES
 from serrate.base.view import Array, View
+from serrate.dispatch.choice import FORCED, backend_for
 from serrate.dispatch.targets import check_targets, target
 from serrate.hosts.host import Host
 from serrate.primitives.primitive import Primitive, Run
 
-backend = cpu  # every host's view is of host memory
-_RUN = backend.RUN
-
-
-def allocate(host: Host, specs: Sequence[Spec]) -> list[View]:
-    nbytes = 0
-    for shape, dtype in specs:
-        nbytes += prod(shape) * dtype.size
-    if nbytes >= CHECKED_BYTES:
-        require_room(specs)
-    outputs = []
-    try:
-        for shape, dtype in specs:
-            outputs.append(host.empty(shape, dtype, prod(shape) * dtype.size))
-    except MemoryError:
-        raise too_large(specs) from None
-    return outputs
-
 
 def evaluate(host: Host, primitive: Primitive, inputs: Sequence[View]) -> list[Array]:
     """The results, with no gradient."""
-    outputs = allocate(host, primitive.results(inputs))
-    _RUN[type(primitive)](primitive, inputs, outputs)
-    return [view.owner for view in outputs]
+    return host.evaluate(primitive, inputs, backend_for(host))
 
 
 def run_all(host: Host, primitive: Primitive, *inputs: View) -> Sequence[Array]:
     """The results, with a gradient if the host wants one."""
     if host.wants_gradient(inputs):
-        return host.record(primitive, inputs, evaluate)
-    return evaluate(host, primitive, inputs)
+        return host.record(primitive, inputs, backend_for(host))
+    return host.evaluate(primitive, inputs, backend_for(host))
 
 
 def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> Array:
@@ -50,19 +30,20 @@ def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> A
     if out is not None:
         run_into(host, primitive, inputs, (target(host, out, "out"),), ("out",))
         return out
+    backend = host.backend if FORCED.get() is None else backend_for(host)
     if host.wants_gradient(inputs):
-        return host.record(primitive, inputs, evaluate)[0]
-    # `evaluate`, spelled out for one result: its loops would be a fifth of a small call.
+        return host.record(primitive, inputs, backend)[0]
+    # `Host.evaluate`, spelled out for one result: its loops would be a fifth of a small call.
     specs = primitive.results(inputs)
     shape, dtype = specs[0]
     nbytes = prod(shape) * dtype.size
     if nbytes >= CHECKED_BYTES:
-        require_room(specs)
+        host.require_room(specs)
     try:
         result = host.empty(shape, dtype, nbytes)
     except MemoryError:
-        raise too_large(specs) from None
-    _RUN[type(primitive)](primitive, inputs, (result,))
+        raise host.no_room(specs) from None
+    backend.RUN[type(primitive)](primitive, inputs, (result,))
     return result.owner
 
 
@@ -75,7 +56,7 @@ def run_into(
 ) -> None:
     """Write the results to a caller's arrays, one for each, which errors call `names`."""
     check_targets(host, inputs, targets, primitive.results(inputs), names)
-    _RUN[type(primitive)](primitive, inputs, targets)
+    backend_for(host).RUN[type(primitive)](primitive, inputs, targets)
     for view in targets:
         host.mark_written(view.owner)
 

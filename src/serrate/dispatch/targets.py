@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from serrate.base import checks
 from serrate.base.memory import Spec
 from serrate.base.view import Array, View
+from serrate.dispatch.arguments import require_one_host
 from serrate.dispatch.lookup import host_of
 from serrate.hosts.host import Host
 
 
 def target(host: Host, array: Array, name: str) -> View:
-    if host_of(array) is not host:
-        found = checks.describe(array)
-        raise TypeError(f"{name} must be a {host.name} array, as the input is, but is {found}")
+    found = host_of(array)
+    if found is not None and found is not host and found.name == host.name:
+        require_one_host(found, host, name, "the input")
+    elif found is not host:
+        rule = f"a {host.name} array, as the input is"
+        raise TypeError(f"{name} must be {rule}, but is {checks.describe(array)}")
     return host.target(array, name)
 
 
@@ -48,7 +52,8 @@ def _sweep(inputs: Sequence[View], targets: Sequence[View], names: Sequence[str]
     """Sweep through memory, so that only arrays whose extents meet are compared."""
     views = (*targets, *inputs)
     reaching: list[tuple[int, int]] = []
-    for low, high, i in sorted((*view.extent(), i) for i, view in enumerate(views)):
+    extents = ((view.extent(), view.place()[1]) for view in views)
+    for low, high, i in sorted((a + base, b + base, i) for i, ((a, b), base) in enumerate(extents)):
         reaching = [(end, j) for end, j in reaching if end > low]
         for _, j in reaching:
             first, second = min(i, j), max(i, j)

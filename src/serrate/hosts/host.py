@@ -5,22 +5,85 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from math import prod
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from serrate.backends import cpu
+from serrate.backends.backend import Backend
+from serrate.base import memory
 from serrate.base.dtypes import DType
+from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.primitive import Primitive
 
-# Runs a primitive with no gradient: `evaluate(host, primitive, views)`.
-Evaluate = Callable[["Host", Primitive, Sequence[View]], Sequence[Array]]
-
 
 class Host(ABC):
-    """An array library. Its arrays have NumPy's `reshape`, `swapaxes`, slices and operators."""
+    """An array library on one device. Its arrays have NumPy's `reshape`, `swapaxes` and slices."""
 
     name: str
+    device = "cpu"
+    backend: Backend = cpu  # the default
+    has_int8_masks = False  # whether its comparisons give int8
+
+    def __init__(self) -> None:
+        self._backends: dict[str, Backend] = {}
+
+    def at(self, array: Array) -> Host:
+        """The host of this library on the device of `array`."""
+        return self
+
+    def reaches(self, other: Host) -> bool:
+        """Whether its kernels can use the arrays of another host."""
+        return False
+
+    def backend_named(self, name: str) -> Backend:
+        return self._backends.get(name) or self._backends.setdefault(name, self._backend(name))
+
+    @abstractmethod
+    def _backend(self, name: str) -> Backend: ...
+
+    def require_room(self, specs: Sequence[Spec]) -> None:
+        memory.require_room(specs)
+
+    def no_room(self, specs: Sequence[Spec]) -> MemoryError:
+        return memory.too_large(specs)
+
+    def allocate(self, specs: Sequence[Spec]) -> list[View]:
+        nbytes = 0
+        for shape, dtype in specs:
+            nbytes += prod(shape) * dtype.size
+        if nbytes >= memory.CHECKED_BYTES:
+            self.require_room(specs)
+        outputs = []
+        try:
+            for shape, dtype in specs:
+                outputs.append(self.empty(shape, dtype, prod(shape) * dtype.size))
+        except MemoryError:
+            raise self.no_room(specs) from None
+        return outputs
+
+    def evaluate(
+        self, primitive: Primitive, inputs: Sequence[View], backend: Backend
+    ) -> list[Array]:
+        """The results, with no gradient."""
+        outputs = self.allocate(primitive.results(inputs))
+        backend.RUN[type(primitive)](primitive, inputs, outputs)
+        return [view.owner for view in outputs]
+
+    def compute(self, operation: Callable[..., Array], *operands: Any) -> Array:
+        """One of Python's operators, with the host's own dtypes and gradients."""
+        try:
+            return operation(*operands)
+        except OverflowError as error:
+            raise ValueError(f"the other operand is too large: {error}") from None
+        except RuntimeError as error:  # torch's word for a dtype that lacks the operation
+            raise (MemoryError if "allocate" in str(error) else TypeError)(str(error)) from None
+
+    def receive(self, array: Array, origin: Host) -> Array:
+        """Another host's array, over the same memory where it can be."""
+        return self.from_numpy(origin.to_numpy(array))
 
     @abstractmethod
     def view(self, array: Array, argument: str) -> View:
@@ -55,7 +118,7 @@ class Host(ABC):
 
     @abstractmethod
     def to_numpy(self, array: Array) -> NDArray[Any]:
-        """A NumPy array over the same memory, with no gradient."""
+        """A NumPy array with no gradient, over the same memory where it can be."""
 
     @abstractmethod
     def join(self, arrays: Sequence[Array]) -> Array:
@@ -77,7 +140,7 @@ class Host(ABC):
         return False
 
     def record(
-        self, primitive: Primitive, views: Sequence[View], evaluate: Evaluate
+        self, primitive: Primitive, views: Sequence[View], backend: Backend
     ) -> Sequence[Array]:
         """Run a primitive under the host's autograd. Called only if a gradient is wanted."""
         raise NotImplementedError
@@ -109,7 +172,6 @@ class Stored(NamedTuple):
 class SparsePeer(ABC):
     """A library's sparse containers."""
 
-    host: Host
     # Whether an index array from `unpack` must be copied before a container may hold it.
     edits_indices: bool
     has_batches: bool  # in its compressed layouts

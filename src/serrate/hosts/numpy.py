@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from serrate.backends.backend import Backend
 from serrate.base.dtypes import BFLOAT16, BY_NAME, FLOAT64, INT64, SUPPORTED, UINT64, DType
 from serrate.base.view import Array, Shape, View, address_of
 from serrate.hosts.host import Host
@@ -41,6 +42,11 @@ def _unusual_dtype(array: NDArray[Any], argument: str) -> DType:
     if array.dtype.name not in BY_NAME:
         raise TypeError(f"{argument} must hold {SUPPORTED}, but holds {array.dtype}")
     return BY_NAME[array.dtype.name]
+
+
+def dtype_of(array: Array, argument: str) -> DType:
+    """For an array with one of NumPy's dtypes."""
+    return _OURS.get(array.dtype) or _unusual_dtype(array, argument)
 
 
 def _plain(array: Array, argument: str) -> NDArray[Any]:
@@ -99,5 +105,19 @@ class NumPy(Host):
     def as_complex(self, array: Array) -> Array:
         return array.view(f"c{2 * array.itemsize}")[..., 0]
 
+    def _backend(self, name: str) -> Backend:
+        from serrate.backends.portable import Portable
+        from serrate.hosts.devices import from_main_memory
+        from serrate.hosts.numpy_operators import NumPyOperators
+
+        return Portable(NumPyOperators(np)) if name == "portable" else from_main_memory(name)
+
+
+class _Planner(NumPy):
+    def _backend(self, name: str) -> Backend:
+        return self.backend
+
 
 NUMPY = NumPy()
+# For work on indices alone, which stays on the CPU wherever the values are.
+PLANNER = _Planner()

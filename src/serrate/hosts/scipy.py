@@ -10,7 +10,6 @@ import scipy.sparse
 
 from serrate.base.view import Shape
 from serrate.hosts.host import SparsePeer, Stored
-from serrate.hosts.numpy import NUMPY
 
 _COMPRESSED = ("csr", "csc", "bsr")
 
@@ -39,7 +38,6 @@ def _pack_diagonals(stored: Stored, like: Any) -> Any:
 
 
 class SciPy(SparsePeer):
-    host = NUMPY
     edits_indices = True
     has_batches = False
 

@@ -16,21 +16,22 @@ import torch
 from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
+from serrate.backends.backend import Backend
 from serrate.base.dtypes import BFLOAT16, BY_NAME, INT64, SUPPORTED, UINT64, DType
 from serrate.base.view import Array, Shape, View
-from serrate.hosts.host import Evaluate, Host
+from serrate.hosts.host import Host
 from serrate.hosts.numpy import numpy_dtype
 from serrate.primitives.primitive import Primitive
 
-_THEIRS = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items()}
-_OURS = {theirs: ours for ours, theirs in _THEIRS.items()}
-_REAL = {theirs: ours for theirs, ours in _OURS.items() if ours.kind != "complex"}
+THEIRS = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items()}
+OURS = {theirs: ours for ours, theirs in THEIRS.items()}
+_REAL = {theirs: ours for theirs, ours in OURS.items() if ours.kind != "complex"}
 _Tensor = torch.Tensor
 
 # Faster than `torch.empty`, which parses a dtype and a device at each call. This module may be
 # imported under a tracer, whose stand-ins must not be kept.
 with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
-    _ALLOCATORS = {d: torch.empty(0, dtype=t, device="cpu").new_empty for d, t in _THEIRS.items()}
+    _ALLOCATORS = {d: torch.empty(0, dtype=t, device="cpu").new_empty for d, t in THEIRS.items()}
 
 # NumPy asks for huge pages from this size up. torch does not, and then spends most of a large
 # operator's time in page faults.
@@ -63,16 +64,14 @@ def _refuse_tracing() -> None:
         raise TypeError("torch's tracers cannot record this operator; call it outside the trace")
 
 
-def _readable(tensor: Array, argument: str) -> Array:
+def readable(tensor: Array, argument: str) -> Array:
     """An unusual tensor as plain memory, or the reason why it cannot be."""
     if tensor.is_nested:
         remedy = "sr.asragged takes it"
         raise TypeError(f"{argument} must be a dense tensor, but is nested; {remedy}")
     if tensor.layout is not torch.strided:
         raise TypeError(f"{argument} must be a dense tensor, but has layout {tensor.layout}")
-    if not tensor.is_cpu:
-        raise ValueError(f"{argument} must be on the CPU, but is on {tensor.device}; call .cpu()")
-    if tensor.dtype not in _OURS:
+    if tensor.dtype not in OURS:
         raise TypeError(f"{argument} must hold {SUPPORTED}, but holds {tensor.dtype}")
     tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
     with contextlib.suppress(RuntimeError, AssertionError):
@@ -99,11 +98,14 @@ class _Recorded(torch.autograd.Function):
     """Any primitive, as a node of torch's graph."""
 
     @staticmethod
-    def forward(ctx: Any, call: tuple[Primitive, Sequence[View], Evaluate], *arrays: Array) -> Any:
-        ctx.primitive, views, ctx.evaluate = call
+    def forward(
+        ctx: Any, call: tuple[Host, Primitive, Sequence[View], Backend], *arrays: Array
+    ) -> Any:
+        host, ctx.primitive, views, backend = call
+        ctx.run = functools.partial(_run, host, backend)
         ctx.shapes = [view.shape for view in views]
         kept = list(map(_safe_to_keep, ctx.primitive.kept(arrays)))
-        results = tuple(ctx.evaluate(TORCH, ctx.primitive, views))
+        results = tuple(host.evaluate(ctx.primitive, views, backend))
         kept += results * ctx.primitive.keeps_results
         ctx.save_for_backward(*kept)
         if forward_ad._current_level >= 0:
@@ -114,24 +116,41 @@ class _Recorded(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Array) -> Any:
         # A sparse operator downstream, such as an embedding, may hand back a sparse gradient.
         dense = [g if g.layout is torch.strided else g.to_dense() for g in gradients]
-        run, wanted = functools.partial(_run, ctx.evaluate), ctx.needs_input_grad[1:]
+        run, wanted = ctx.run, ctx.needs_input_grad[1:]
         return None, *ctx.primitive.backward(run, ctx.shapes, ctx.saved_tensors, dense, wanted)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Array) -> Any:
-        run = functools.partial(_run, ctx.evaluate)
-        return tuple(ctx.primitive.forward(run, ctx.saved_tensors, tangents))
+        return tuple(ctx.primitive.forward(ctx.run, ctx.saved_tensors, tangents))
 
 
-def _run(evaluate: Evaluate, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
-    views = [TORCH.view(array, "a gradient") for array in arrays]
-    if TORCH.wants_gradient(views):
-        return TORCH.record(primitive, views, evaluate)
-    return evaluate(TORCH, primitive, views)
+def _run(host: Host, backend: Backend, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
+    views = [host.view(array, "a gradient") for array in arrays]
+    return (host.record if host.wants_gradient(views) else host.evaluate)(primitive, views, backend)
 
 
 class Torch(Host):
     name = "torch"
+    place = torch.device("cpu")
+
+    def at(self, array: Array) -> Host:
+        if array.is_cpu:
+            return TORCH
+        from serrate.hosts.torch_devices import on_device
+
+        return on_device(array.device)
+
+    def _backend(self, name: str) -> Backend:
+        from serrate.backends.portable import Portable
+        from serrate.hosts.devices import from_main_memory
+        from serrate.hosts.torch_operators import TorchOperators
+
+        return (
+            Portable(TorchOperators(self.place)) if name == "portable" else from_main_memory(name)
+        )
+
+    def receive(self, array: Array, origin: Host) -> Array:
+        return array.to(self.place) if origin.name == self.name else super().receive(array, origin)
 
     def view(self, array: Array, argument: str) -> View:
         try:
@@ -145,8 +164,10 @@ class Torch(Host):
         except (RuntimeError, KeyError):
             usual = False
         if not usual or (dtype.has_gradient and array.is_neg()):  # as `z.conj().imag` is
-            array = _readable(array, argument)
-            address, shape, dtype = array.data_ptr(), (*array.shape,), _OURS[array.dtype]
+            if not array.is_cpu:
+                raise ValueError(f"{argument} must be on the CPU, but is on {array.device}")
+            array = readable(array, argument)
+            address, shape, dtype = array.data_ptr(), (*array.shape,), OURS[array.dtype]
         if array.is_contiguous():
             return View(address, shape, None, dtype, array)
         return View(address, shape, tuple(map(dtype.size.__mul__, array.stride())), dtype, array)
@@ -173,14 +194,14 @@ class Torch(Host):
         return View(address, shape, None, dtype, array)
 
     def default_float(self) -> DType:
-        return _OURS[torch.get_default_dtype()]
+        return OURS[torch.get_default_dtype()]
 
     def integer_sum(self, dtype: DType) -> DType:
         return UINT64 if dtype is UINT64 else INT64
 
     def promote(self, a: DType, b: DType) -> DType | None:
         try:
-            return _OURS.get(torch.promote_types(_THEIRS[a], _THEIRS[b]))
+            return OURS.get(torch.promote_types(THEIRS[a], THEIRS[b]))
         except RuntimeError:
             return None
 
@@ -225,10 +246,10 @@ class Torch(Host):
         )
 
     def record(
-        self, primitive: Primitive, views: Sequence[View], evaluate: Evaluate
+        self, primitive: Primitive, views: Sequence[View], backend: Backend
     ) -> Sequence[Array]:
         arrays = [view.owner for view in views]
-        results: Sequence[Array] = _Recorded.apply((primitive, views, evaluate), *arrays)
+        results: Sequence[Array] = _Recorded.apply((self, primitive, views, backend), *arrays)
         return results
 
     def mark_written(self, array: Array) -> None:

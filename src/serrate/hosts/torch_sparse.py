@@ -13,7 +13,6 @@ import torch
 
 from serrate.base.view import Array, Shape
 from serrate.hosts.host import SparsePeer, Stored
-from serrate.hosts.torch import TORCH
 
 # By `Stored.by_columns` and `Stored.blocked`.
 _LAYOUTS = {
@@ -108,8 +107,8 @@ def _cells(stored: Stored) -> list[Array]:
     if stored.blocked:
         height, width = stored.values.shape[1:3]
         cells = [cell[:, None, None] for cell in cells]
-        cells[-2] = cells[-2] * height + torch.arange(height)[:, None]
-        cells[-1] = cells[-1] * width + torch.arange(width)
+        cells[-2] = cells[-2] * height + torch.arange(height, device=rows.device)[:, None]
+        cells[-1] = cells[-1] * width + torch.arange(width, device=rows.device)
     return list(torch.broadcast_tensors(*cells))
 
 
@@ -178,7 +177,6 @@ class _Build(torch.autograd.Function):
 
 
 class TorchSparse(SparsePeer):
-    host = TORCH
     edits_indices = False
     has_batches = True
 

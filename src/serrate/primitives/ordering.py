@@ -16,12 +16,14 @@ from serrate.primitives.primitive import Discrete, Run
 class SortRows(Discrete):
     """`(values, offsets)` to each row's order, for each column of the trailing axes.
 
-    That is positions within the row, or with `flat` indices into the flattened values.
+    That is positions within the row, or with `flat` indices into the flattened values. No row
+    has more than `longest` elements.
     """
 
-    __slots__ = ("descending", "flat")
+    __slots__ = ("descending", "flat", "longest")
 
-    def __init__(self, descending: bool, flat: bool) -> None:
+    def __init__(self, descending: bool, flat: bool, longest: int) -> None:
+        self.longest = longest
         self.descending = descending
         self.flat = flat
 

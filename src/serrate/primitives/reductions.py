@@ -79,6 +79,10 @@ class Terms(NamedTuple, Generic[T]):
     gate: Sequence[T]
 
 
+def plain(values: T, offsets: T, ids: T | None = None) -> Terms[T]:
+    return Terms(values, None, offsets, ids, ())
+
+
 class Sum(Primitive):
     """`(values, [weights], offsets, [ids], [gate...])` to each row's sum.
 

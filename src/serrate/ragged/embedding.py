@@ -13,7 +13,8 @@ from serrate.containers.casting import cast
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.offsets import first_true
 from serrate.dispatch import arguments
-from serrate.dispatch.running import backend, run, run_on
+from serrate.dispatch.choice import backend_for
+from serrate.dispatch.running import run, run_on
 from serrate.hosts.host import Host
 from serrate.primitives.extremes import Extreme
 from serrate.primitives.ranges import CopyRanges
@@ -25,11 +26,12 @@ from serrate.ragged.sums import finished, row_means, weighted_sums
 def _checked_ids(host: Host, rows: Rows, count: int) -> View:
     given = rows.values.owner if rows.total or rows.values.dtype.is_integer else []
     ids = arguments.integer_array(host, given, "ids")
-    as_coordinates = View(
-        ids.address, (1, *ids.shape), ids.strides and (0, *ids.strides), ids.dtype, ids.owner
-    )
+    as_coordinates = host.view(ids.owner[None], "ids")
     narrow = ids.dtype in (dtypes.INT32, dtypes.INT64)
-    if not narrow or backend.coordinates_verdict(as_coordinates, (count,)) == OUT_OF_RANGE:
+    if (
+        not narrow
+        or backend_for(host).coordinates_verdict(as_coordinates, (count,)) == OUT_OF_RANGE
+    ):
         found = ids.as_numpy()
         if (i := first_true((found < 0) | (found >= count))) is not None:
             where_ = f"{rows.name_of_element(i)} holds {found[i]}"
@@ -56,7 +58,7 @@ def embedding_bag(table: Array, ids: Any, mode: str = "sum", *, weights: Any = N
         raise ValueError("table must have at least one axis, but is 0-D")
     rows = Rows(ids, "ids")
     if rows.host.name == "numpy":
-        rows = Rows(rows.whole.to(host.name), "ids")
+        rows = Rows(rows.whole._on(host), "ids")
     arguments.require_one_host(rows.host, host, "ids", "table")
     picks, dtype = _checked_ids(host, rows, cells.shape[0]), cells.dtype
     if mode == "sum":

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from serrate.base import checks
 from serrate.base.errors import named
@@ -11,7 +14,7 @@ from serrate.base.view import Array, View
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.indexing import within_rows
 from serrate.containers.ragged import check_size
-from serrate.containers.spans import take_elements
+from serrate.containers.spans import count_spans, take_elements
 from serrate.primitives.ordering import SortRows
 from serrate.ragged.rows import Rows, row_operator
 
@@ -24,7 +27,8 @@ class TopK(NamedTuple):
 def _order(rows: Rows, keys: View, argument: str, descending: Any, flat: bool) -> Array:
     if keys.dtype.kind == "complex":
         raise TypeError(f"{argument} must hold real numbers, but holds {keys.dtype}")
-    return rows.run_detached(SortRows(checks.flag(descending, "descending"), flat), keys.owner)
+    primitive = SortRows(checks.flag(descending, "descending"), flat, rows.level.max_length)
+    return rows.run_detached(primitive, keys.owner)
 
 
 def _in_order(rows: Rows, order: Array) -> Array:
@@ -69,10 +73,18 @@ def topk(x: Any, k: int, *, size: int | None = None) -> TopK:
     ([[9, 5], [4]], [[1, 2], [0]])
     """
     rows, k = Rows(x), checks.count(k, "k")
-    order = rows.level.with_values(_order(rows, rows.values, "x", True, flat=True))
+    order = rows.level.with_values(_order(rows, rows.values, "x", True, flat=False))
     kept = within_rows(order, slice(k))
     check_size(size, len(kept.values))
-    width, starts = max(math.prod(rows.values.shape[1:]), 1), rows.offsets.owner[:-1][kept.row_ids]
-    places = kept.values // width - starts.reshape(len(starts), *[1] * (kept.values.ndim - 1))
-    results = _in_order(rows, kept.values), places
+    host, cell, places = rows.host, rows.values.shape[1:], kept.values
+    starts = count_spans(host, rows.bounds()[0], kept._bounds(), 0).reshape(
+        len(places), *[1] * len(cell)
+    )
+    flat = host.compute(operator.add, places, starts)
+    if cell:
+        columns = host.from_numpy(np.arange(math.prod(cell)).reshape(cell))
+        flat = host.compute(
+            operator.add, host.compute(operator.mul, flat, math.prod(cell)), columns
+        )
+    results = _in_order(rows, flat), places
     return TopK(*(in_kind_of(x, rows.per_row(kept.with_values(v))) for v in results))

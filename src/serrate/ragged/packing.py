@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from serrate.base import checks, dtypes
 from serrate.base.dtypes import BOOL, INT64, DType
 from serrate.base.elementwise.expr import Expr, constant, where
 from serrate.base.errors import named
-from serrate.base.memory import require_room
 from serrate.base.view import Array
 from serrate.containers.arithmetic import require_same_rows
 from serrate.containers.casting import cast
@@ -21,7 +21,7 @@ from serrate.containers.offsets import first_true, running_sums
 from serrate.containers.ragged import Ragged, nested
 from serrate.containers.spans import Integers, copy_spans, count_spans, interleaved
 from serrate.dispatch import arguments
-from serrate.dispatch.lookup import host_named
+from serrate.dispatch.lookup import host_of
 from serrate.dispatch.running import run_on
 from serrate.primitives.elementwise import formula
 from serrate.ragged.plan import Plan, best_fit_decreasing
@@ -53,7 +53,7 @@ class Packed:
     def _laid_out(self, values: Array, fill: Any) -> Array:
         view, plan = self._host.view(values, "x"), self._plan
         pattern, shape = fill_bytes(fill, view.dtype, "fill"), self._shape + view.shape[1:]
-        require_room([(shape, view.dtype)])
+        self._host.require_room([(shape, view.dtype)])
         starts = plan.starts.take(plan.pieces)
         return copy_spans(self._host, values, starts, plan.offsets, False, pattern).reshape(shape)
 
@@ -115,12 +115,11 @@ class Packed:
         if kind.kind not in ("bool", "float"):
             raise TypeError(f"dtype must be bool or a float type, but is {kind}")
         bins, capacity = self._shape
-        require_room([((bins, 1, capacity, capacity), kind)])
-        segments = self._host.to_numpy(self._counted(self._plan.pieces, 0, -1))
-        attends = segments[:, None, :, None] == segments[:, None, None, :]
+        self._host.require_room([((bins, 1, capacity, capacity), kind)])
+        host, segments = self._host, self._counted(self._plan.pieces, 0, -1)
+        mask = host.compute(operator.eq, segments[:, None, :, None], segments[:, None, None, :])
         if checks.flag(causal, "causal") and bins:
-            attends &= np.tri(capacity, dtype=bool)
-        mask = self._host.from_numpy(attends)
+            mask = host.compute(operator.and_, mask, host.from_numpy(np.tri(capacity, dtype=bool)))
         return mask if kind is BOOL else run_on(self._host, _additive(kind), mask)
 
     @named("Packed.labels")
@@ -153,7 +152,7 @@ class Packed:
     def apply(self, other: Any, *, fill: complex = 0) -> Array:
         """Pack `other`, which has the same rows as the source, in the same way."""
         x = to_ragged(other, "other")
-        x = x.to(self._host.name) if isinstance(other, list | tuple) else x
+        x = x._on(self._host) if isinstance(other, list | tuple) else x
         nothing = self._host.from_numpy(np.empty((self._total, 0), bool))
         require_same_rows(self._rows_of(nothing, self._structure[-1]), x, ("the source", "other"))
         return self._laid_out(x._elements(), fill)
@@ -175,7 +174,7 @@ class Packed:
         return {**vars(self), "_host": self._host.name, "_plan": tuple(self._plan)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _host=host_named(state["_host"]), _plan=Plan(*state["_plan"]))
+        vars(self).update(state, _host=host_of(state["_values"]), _plan=Plan(*state["_plan"]))
 
     def __repr__(self) -> str:
         bins, capacity = self._shape
@@ -200,5 +199,5 @@ def pack(x: Any, capacity: int, *, fill: complex = 0, overlong: str = "error") -
     if overlong == "error" and (row := first_true(lengths > capacity)) is not None:
         found = f"{rows.name(row)} has {lengths[row]} elements, more than capacity = {capacity}"
         raise ValueError(f"{found}; pass overlong='split', 'keep_first' or 'keep_last'")
-    require_room([((1, capacity), rows.values.dtype)])
+    rows.host.require_room([((1, capacity), rows.values.dtype)])
     return Packed(rows, best_fit_decreasing(starts, lengths, capacity, overlong), capacity, fill)

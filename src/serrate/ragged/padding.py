@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
+from serrate.base.dtypes import BOOL
 from serrate.base.errors import named
-from serrate.base.memory import require_room
 from serrate.base.view import Array, View
 from serrate.containers.foreign import to_ragged
 from serrate.containers.offsets import first_true, offsets_from_lengths
 from serrate.containers.ragged import Ragged, check_size
-from serrate.containers.spans import numbers_of
 from serrate.dispatch import arguments
-from serrate.dispatch.running import run
+from serrate.dispatch.running import run, run_on
 from serrate.dispatch.targets import refuse_overlap
 from serrate.primitives.padding import Pad, Unpad
+from serrate.primitives.reductions import Broadcast
 from serrate.ragged.rows import fill_bytes
 
 _SIDES = ("right", "left")
@@ -34,7 +34,7 @@ def _width(
     width = level._longest if length is None else checks.count(length, argument)
     width += -width % multiple_of
     if width < level._longest and overlong == "error":
-        lengths = np.diff(numbers_of(level._host, level._offsets))
+        lengths = np.diff(level._bounds())
         row = first_true(lengths > width) or 0
         name = x._row_name(row, depth)
         found = f"{name} has {lengths[row]} elements, more than {argument} = {length}"
@@ -79,7 +79,7 @@ def _inner_levels(
     ]
     values = x._host.view(levels[-1]._values, "x")
     if len(levels) > 1:
-        require_room([((len(x), *widths, *values.shape[1:]), values.dtype)])
+        x._host.require_room([((len(x), *widths, *values.shape[1:]), values.dtype)])
         refuse_overlap(x._host, out, values.owner, *(level._offsets for level in levels))
         inner = _padded(x._values, widths[1:], fill, side, overlong, 1, None)
         values = x._host.view(inner, "x")
@@ -127,7 +127,9 @@ def mask(
            [ True, False]])
     """
     x = to_ragged(x, "x")
-    ones = x._around(x._host.from_numpy(np.ones(len(x._elements()), bool)))
+    total, host = len(x._elements()), x._host
+    one_row = map(host.from_numpy, (np.ones(1, bool), np.array([0, total])))
+    ones = x._around(run_on(host, Broadcast(total, BOOL), *one_row))
     return _padded(ones, length, 0, side, overlong, multiple_of, None)
 
 

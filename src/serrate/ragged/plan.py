@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.containers.offsets import running_sums
 from serrate.containers.spans import Integers
-from serrate.dispatch.running import backend, evaluate
-from serrate.hosts.numpy import NUMPY
+from serrate.dispatch.running import evaluate
+from serrate.hosts.numpy import PLANNER
 from serrate.primitives.ordering import Bucket
 
 
@@ -26,7 +27,7 @@ class Plan(NamedTuple):
 
 def _stable_order(keys: Integers, count: int) -> tuple[Integers, Integers]:
     """A counting sort of keys below `count`, and where each key's run starts."""
-    order, offsets = evaluate(NUMPY, Bucket(count), (NUMPY.view(keys, "keys"),))
+    order, offsets = evaluate(PLANNER, Bucket(count), (PLANNER.view(keys, "keys"),))
     return order, offsets
 
 
@@ -50,7 +51,7 @@ def best_fit_decreasing(starts: Integers, lengths: Integers, capacity: int, over
     longest = int(sizes.max(initial=0))
     by_size, runs = _stable_order(longest - sizes, longest)
     falling = np.repeat(np.arange(longest, 0, -1), np.diff(runs))
-    bin_of, bins = backend.best_fit(falling, capacity)
+    bin_of, bins = cpu.best_fit(falling, capacity)
     # Each bin's filler is one more item, which a stable sort leaves after the bin's pieces.
     by_bin, firsts = _stable_order(np.append(bin_of, np.arange(bins)), bins)
     spans = np.append(falling, np.zeros(bins, np.int64)).take(by_bin)

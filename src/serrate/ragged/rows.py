@@ -15,7 +15,7 @@ from serrate.base.view import Array, View
 from serrate.containers.arithmetic import require_same_rows
 from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
 from serrate.containers.ragged import Ragged
-from serrate.containers.spans import Integers, numbers_of
+from serrate.containers.spans import Integers
 from serrate.dispatch import arguments
 from serrate.dispatch.running import evaluate, run, run_on
 from serrate.hosts.numpy import NUMPY
@@ -53,14 +53,14 @@ class Rows:
 
     def bounds(self) -> tuple[Integers, Integers]:
         """Each row's start and length."""
-        offsets = numbers_of(self.host, self.offsets.owner)
+        offsets = self.level._bounds()
         return offsets[:-1], offsets[1:] - offsets[:-1]
 
     def name(self, row: int) -> str:
         return self.whole._row_name(row, len(self.whole._levels()) - 1)
 
     def name_of_element(self, element: int) -> str:
-        return self.name(int(np.searchsorted(self.offsets.as_numpy(), element, side="right")) - 1)
+        return self.name(int(np.searchsorted(self.level._bounds(), element, side="right")) - 1)
 
     def view(self, array: Array) -> View:
         return self.host.view(array, "x")
@@ -110,7 +110,7 @@ class Rows:
         other = to_ragged(obj, argument)
         is_float = other._host.view(other._elements(), argument).dtype.has_gradient
         if other._host is NUMPY and not (is_float and isinstance(obj, Ragged)):
-            other = other.to(self.host.name)  # as with flat lists, masks and ids
+            other = other._on(self.host)  # as with flat lists, masks and ids
         require_same_rows(like, other, (self.argument, argument))
         return other._elements()
 

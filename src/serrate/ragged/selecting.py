@@ -82,7 +82,7 @@ def filter(x: Any, keep: Any, *, size: int | None = None) -> Any:
     kept = np.flatnonzero(flags)
     check_size(size, len(kept))
     values = take_elements(rows.host, rows.values.owner, rows.host.from_numpy(kept))
-    return rows.per_row(Ragged(values, np.searchsorted(kept, rows.offsets.as_numpy())))
+    return rows.per_row(Ragged(values, np.searchsorted(kept, rows.level._bounds())))
 
 
 @named("group")

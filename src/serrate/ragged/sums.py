@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,8 @@ def divided(rows: Rows, sums: Array, divisors: Any) -> Array:
     dtype = dtypes.real_part(rows.view(sums).dtype)
     with np.errstate(all="ignore"):
         shape = len(divisors), *[1] * (sums.ndim - 1)
-        return sums / rows.host.from_numpy(divisors.astype(dtype.name).reshape(shape))
+        by = rows.host.from_numpy(divisors.astype(dtype.name).reshape(shape))
+        return rows.host.compute(operator.truediv, sums, by)
 
 
 def row_means(rows: Rows, values: View, dtype: DType, ids: View | None = None) -> Array:

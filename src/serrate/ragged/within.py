@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -110,5 +111,5 @@ def positions(x: Any, start: int = 0) -> Any:
     if not -(2**63) <= start <= checks.MAX_INDEX - rows.level.max_length:
         raise ValueError(f"start must leave every position within int64, but is {start}")
     starts = np.full(len(rows.level), max(start, 0))
-    places = count_spans(rows.host, starts, rows.offsets.as_numpy(), 1)
-    return rows.per_element(places + start if start < 0 else places)
+    places = count_spans(rows.host, starts, rows.level._bounds(), 1)
+    return rows.per_element(rows.host.compute(operator.add, places, start) if start < 0 else places)

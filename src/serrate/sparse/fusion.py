@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.base import checks
 from serrate.base.dtypes import FLOAT64, DType, decode
 from serrate.base.errors import UnfitValue, named
 from serrate.base.view import Array, View, address_of
 from serrate.containers.casting import element_at
-from serrate.dispatch.running import backend, run
+from serrate.dispatch.running import run
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import Map
 from serrate.sparse.stored import map_stored, program_for
@@ -28,7 +29,7 @@ def _require_zero_at_zero(primitive: Map) -> None:
         for i, dtype in enumerate((program.inputs[0], program.result.dtype))
     )
     try:
-        backend.RUN[Map](primitive, (zero,), (result,))
+        cpu.RUN[Map](primitive, (zero,), (result,))
     except UnfitValue:
         raise ValueError("fn must keep 0 at 0, but a cast in it fails there") from None
     if (found := decode(memory[1:].tobytes(), result.dtype)) != 0:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.base import checks
 from serrate.base.dtypes import BOOL, FLOAT64, INT64, DType, accumulator
 from serrate.base.elementwise.expr import Expr, where
 from serrate.base.errors import named
-from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape
 from serrate.containers import values
 from serrate.containers.spans import numbers_of
 from serrate.containers.sparse import operands
 from serrate.containers.sparse.pattern import Pattern
-from serrate.dispatch.running import backend, runner
+from serrate.dispatch.running import runner
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Take
 from serrate.primitives.elementwise import converted, formula
@@ -56,7 +57,7 @@ def _grouped(pattern: Pattern, kept: Shape) -> tuple[Array, Array]:
     if kept == tuple(range(len(pattern.sizes) - 1)):
         return None, pattern.compressed().structure[0]
     if kept == tuple(range(len(kept))):
-        return None, host.from_numpy(backend.compress(pattern.positions(kept), count, INT64))
+        return None, host.from_numpy(cpu.compress(pattern.positions(kept), count, INT64))
     if kept == (len(pattern.sizes) - 1,):
         order, offsets = pattern.by_column.groups(runner(host), pattern.columns, count)
     else:
@@ -70,7 +71,7 @@ def _groups(given: Any, axis: Any) -> _Groups:
     axes, dtype = _axes(axis, len(shape)), host.view(stored, "x").dtype
     kept = [i for i in range(len(shape)) if i not in axes]
     result, cells = tuple(shape[i] for i in kept), math.prod(shape[i] for i in axes)
-    require_room([(result, dtype)])
+    host.require_room([(result, dtype)])
     order, offsets = _grouped(x._pattern, tuple(i for i in kept if i < sparse_dim))
     if order is not None:
         (stored,) = runner(host)(Take(), stored, order)
@@ -104,9 +105,9 @@ def mean(x: Any, axis: Any = None) -> Array:
     run, wide = runner(host), accumulator(dtype) if dtype.has_gradient else FLOAT64
     (sums,) = run(Sum(dtype, wide), stored, offsets)
     while cells > 2**100:  # beyond float32, and perhaps float64
-        sums, cells = sums / 2.0**64, cells >> 64
+        sums, cells = host.compute(operator.truediv, sums, 2.0**64), cells >> 64
     with np.errstate(invalid="ignore"):
-        means = sums / float(cells)
+        means = host.compute(operator.truediv, sums, float(cells))
     result = dtype if dtype.has_gradient else host.default_float()
     return converted(run, means, wide, result).reshape(shape)
 

@@ -14,6 +14,7 @@ from serrate.base.errors import USER_ERRORS, label
 from serrate.base.view import Array, View
 from serrate.containers.sparse import native
 from serrate.containers.sparse.base import Sparse
+from serrate.dispatch import arguments
 from serrate.hosts.host import Host
 
 OnValues = Callable[[Host, View], Array]
@@ -40,7 +41,7 @@ def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> A
             return x._of(x._pattern, function(host, host.view(x._values, "x")), x._shape)
         peer = native.peer_of(x, "x")
         stored = native.canonical(peer, x, own_indices=True)
-        values = function(peer.host, peer.host.view(stored.values, "x"))
+        values = function(*arguments.array(stored.values, "x"))
         return peer.pack(stored._replace(values=values), x)
     except USER_ERRORS as error:
         label(error, f"{operator} ({name})" if isinstance(name, str) else operator)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -93,7 +94,7 @@ def prune(x: Any) -> Any:
     array([[1]])
     """
     a = operands.sparse(x, "x")
-    flags = a._host.to_numpy(a._values != 0)
+    flags = a._host.to_numpy(a._host.compute(operator.ne, a._values, 0))
     kept = np.flatnonzero(flags.any(axis=tuple(range(1, flags.ndim))))
     pattern = a._pattern.of_sorted([v[kept] for v in a._pattern.vectors()], a._pattern.sizes)
     return operands.in_kind_of(x, a._around(pattern, entries.taken(a._host, a._values, kept)))

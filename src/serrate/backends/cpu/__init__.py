@@ -46,8 +46,6 @@ __all__ = [
     "sort_cells",
 ]
 
-# `RUN[type(primitive)](primitive, inputs, outputs)` fills the outputs. Those of `Pad`, `Split`,
-# `Concat` and `Slice`, which may be a caller's `out=`, can be strided.
 RUN: dict[type, Callable[[Any, Sequence[View], Sequence[View]], None]] = {
     Pad: padding.pad,
     Unpad: padding.unpad,

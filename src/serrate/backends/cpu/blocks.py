@@ -9,14 +9,13 @@ from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.strided import (
     STEP_COST,
-    cell_bytes,
     contiguous,
     copy,
     index_vector,
-    require_length,
     small_cell,
     words,
 )
+from serrate.backends.views import cell_bytes, require_length, sliced
 from serrate.base.view import View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
 from serrate.primitives.reductions import LookUp
@@ -56,21 +55,13 @@ def _pieces(whole: View, pieces: Sequence[View], axis: int, join: bool) -> None:
         copy(*((part, piece) if join else (piece, part)))
 
 
-def _sliced(view: View, ranges: Sequence[range]) -> View:
-    address, strides = view.address, []
-    for positions, step in zip(ranges, view.steps()):
-        address += positions.start * step
-        strides.append(positions.step * step)
-    return View(address, tuple(map(len, ranges)), tuple(strides), view.dtype, view.owner)
-
-
 def slice_(primitive: Slice, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-    copy(outputs[0], _sliced(inputs[0], primitive.ranges))
+    copy(outputs[0], sliced(inputs[0], primitive.ranges))
 
 
 def unslice(primitive: Unslice, inputs: Sequence[View], outputs: Sequence[View]) -> None:
     clear(outputs[0])
-    copy(_sliced(outputs[0], primitive.ranges), inputs[0])
+    copy(sliced(outputs[0], primitive.ranges), inputs[0])
 
 
 def clear(view: View) -> None:

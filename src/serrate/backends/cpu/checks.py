@@ -1,4 +1,4 @@
-"""Launches the tests of offsets and indices."""
+"""Launches the tests of offsets and indices, which `backends/backend.py` describes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ _pack_offsets = struct.Struct("3q").pack
 
 
 def longest_row(offsets: View, total: int) -> int:
-    """The longest row, or `BAD_OFFSETS` if the offsets decrease or leave `0:total`."""
     offsets = offsets if offsets.strides is None else contiguous(offsets)
     size, item = offsets.shape[0], offsets.dtype.size
     block = _pack_offsets(size, offsets.address, total)
@@ -21,10 +20,6 @@ def longest_row(offsets: View, total: int) -> int:
 
 
 def compressed_verdict(offsets: View, columns: View, width: int, copy: View | None = None) -> int:
-    """Whether columns are below `width` and rise within each row. The offsets are valid.
-
-    The same pass fills `copy` with the columns.
-    """
     offsets, columns = index_vector(offsets, 1), index_vector(columns)
     size, rows, item = columns.shape[0], offsets.shape[0] - 1, columns.dtype.size
     job = kernel("checks.compressed", offsets.dtype, columns.dtype, copy is not None)
@@ -33,7 +28,6 @@ def compressed_verdict(offsets: View, columns: View, width: int, copy: View | No
 
 
 def coordinates_verdict(indices: View, shape: Shape) -> int:
-    """Whether `[len(shape), nnz]` indices are within `shape` and rise in row-major order."""
     size, item = indices.shape[1], indices.dtype.size
     if indices.steps()[1] != item:
         indices = contiguous(indices)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from serrate.backends.cpu.kernel import LOCK, Kernel
 from serrate.backends.cpu.launcher import launch
-from serrate.backends.cpu.strided import contiguous, merged
+from serrate.backends.cpu.strided import contiguous
+from serrate.backends.views import merged, require_operands
 from serrate.base.errors import UnfitValue
 from serrate.base.view import View
 from serrate.primitives.elementwise import Map
@@ -56,10 +57,8 @@ def map_(primitive: Map, inputs: Sequence[View], outputs: Sequence[View]) -> Non
     job, pack, cost = program.kernel
     arguments: list[float] = [out.address]
     alive = []
+    require_operands(program, inputs, out)
     for view, dtype in zip(inputs, program.inputs):
-        if view.dtype is not dtype or view.shape != out.shape:
-            found = f"{view.dtype} of shape {view.shape}"
-            raise ValueError(f"an array that was saved for a gradient has become {found}")
         step = dtype.size
         if view.strides is not None:
             view, step = _line(view)

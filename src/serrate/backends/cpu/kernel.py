@@ -18,7 +18,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 
-from serrate.backends.cpu import cache
+from serrate.backends import cache
 
 _KEEPING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 _RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.padding import ROW_COST
-from serrate.backends.cpu.strided import cell_bytes, words
-from serrate.base.dtypes import DType, real_part
+from serrate.backends.cpu.strided import words
+from serrate.base.dtypes import DType
 from serrate.base.view import View
 
 # Four AVX-512 registers or eight of AVX2 stay in registers as accumulators, and hide latency.
@@ -45,12 +45,6 @@ class Reading(NamedTuple):
     far: bool
     whole: bool
     gate: str
-
-
-def lanes_in(values: View) -> tuple[DType, int]:
-    """The dtype and width of an element, with a complex number as two floats."""
-    dtype = real_part(values.dtype)
-    return dtype, cell_bytes(values) // dtype.size
 
 
 def layout_for(

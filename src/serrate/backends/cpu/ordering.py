@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.backends.cpu.cells import bucket_in_parallel
-from serrate.backends.cpu.checks import longest_row
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.layout import launch_by_rows
-from serrate.backends.cpu.strided import cell_bytes, contiguous, index_vector, temporary, words
+from serrate.backends.cpu.strided import contiguous, index_vector, temporary, words
 from serrate.backends.cpu.tuning import LINE
+from serrate.backends.views import cell_bytes
 from serrate.base import machine
 from serrate.base.dtypes import INT64
 from serrate.base.memory import require_room
@@ -30,7 +30,7 @@ BIN_WORDS, GROUP_WORDS = 3, 2
 def sort_rows(primitive: SortRows, inputs: Sequence[View], outputs: Sequence[View]) -> None:
     values, offsets = contiguous(inputs[0]), index_vector(inputs[1], 1)
     total, width = values.shape[0], cell_bytes(values) // values.dtype.size
-    room = total if longest_row(offsets, total) > RUN else 0
+    room = total if primitive.longest > RUN else 0
     spare = temporary((room, 4), INT64)
     constants = offsets.dtype, values.dtype, primitive.descending, primitive.flat, width != 1
     arguments = outputs[0].address, values.address, width, spare.address, room

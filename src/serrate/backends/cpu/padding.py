@@ -7,16 +7,9 @@ from collections.abc import Sequence
 
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
-from serrate.backends.cpu.strided import (
-    cell_bytes,
-    contiguous,
-    copy,
-    index_vector,
-    merged,
-    require_length,
-    temporary,
-)
+from serrate.backends.cpu.strided import contiguous, copy, index_vector, temporary
 from serrate.backends.cpu.tuning import LINE
+from serrate.backends.views import cell_bytes, merged, require_length
 from serrate.base.view import View
 from serrate.primitives.padding import Pad, Unpad
 

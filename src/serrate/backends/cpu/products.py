@@ -16,12 +16,11 @@ from serrate.backends.cpu.strided import (
     contiguous,
     index_vector,
     numbers,
-    require_length,
-    require_shape,
     temporary,
     view_of,
     words,
 )
+from serrate.backends.views import require_product
 from serrate.base.dtypes import FLOAT32, FLOAT64, INT64
 from serrate.base.view import View
 from serrate.primitives.elementwise import conversion
@@ -69,11 +68,9 @@ def sparse_product(
 ) -> None:
     (out,), result, width = outputs, primitive.result, max(primitive.width, 1)
     structure = list(map(index_vector, inputs[2:]))
-    require_length(structure[4], structure[0].shape[0])
+    require_product(result, inputs)
     target = temporary(out.shape, FLOAT64) if result == RIGHT and out.dtype is FLOAT32 else out
     three = list(map(contiguous, inputs[:2]))
-    for view, counted in zip(three, (structure[i] for i in (1, 3, 5) if i != 1 + 2 * result)):
-        require_shape(view, counted.shape, out.dtype)
     three.insert(result, target)
     if result == RIGHT:
         clear(target)

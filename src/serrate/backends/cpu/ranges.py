@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.padding import ROW_COST
-from serrate.backends.cpu.strided import cell_bytes, contiguous, index_vector, require_length, words
+from serrate.backends.cpu.strided import contiguous, index_vector, words
 from serrate.backends.cpu.tuning import LINE
+from serrate.backends.views import cell_bytes, require_length
 from serrate.base.view import View
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.ranges import CopyRanges

@@ -13,7 +13,6 @@ from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.layout import (
     ACROSS_BYTES,
     Reading,
-    lanes_in,
     launch_by_elements,
     launch_by_rows,
     layout_for,
@@ -22,17 +21,16 @@ from serrate.backends.cpu.strided import (
     STEP_COST,
     contiguous,
     index_vector,
-    require_length,
-    require_shape,
     temporary,
     view_of,
     words,
 )
+from serrate.backends.views import heads_of, lanes_in, require_gate, require_shape
 from serrate.base import machine
 from serrate.base.dtypes import INT64, DType, accumulator, real_part
 from serrate.base.view import View
 from serrate.primitives.extremes import Extreme, GreatestProduct, PositionOfExtreme
-from serrate.primitives.reductions import Dots, Sum, Terms
+from serrate.primitives.reductions import Dots, Sum, Terms, plain
 
 # A row that costs more than this is cut into pieces of that cost, for threads to share. The cuts
 # depend on nothing else, so sums repeat.
@@ -60,7 +58,7 @@ class _Plan:
     def __init__(self, terms: Terms[View], wide: DType, heads: int, gate: str, along: bool) -> None:
         values, offsets = contiguous(terms.values), index_vector(terms.offsets, 1)
         ids, weights = terms.ids and index_vector(terms.ids), terms.weights
-        (dtype, width), limit, rows = lanes_in(values), values.shape[0], offsets.shape[0] - 1
+        (dtype, width), limit = lanes_in(values), values.shape[0]
         total, depth = ids.shape[0] if ids else limit, width // heads
         # Narrow heads lie side by side in one vector. Others get a pass each.
         packed = heads > 1 and depth & (depth - 1) == 0 and depth * wide.size < ACROSS_BYTES
@@ -69,15 +67,9 @@ class _Plan:
         far = bool(ids) and limit * width * dtype.size > machine.cache()
         shared, whole = depth if packed else at.lanes, span == width <= at.lanes
         self.how = Reading(ids.dtype if ids else None, bool(weights), shared, far, whole, gate)
-        if weights:
-            weights = contiguous(weights)
-            require_length(weights, total)
-        gates: Sequence[View | None] = (None, None, None)
-        if gate:
-            gates = list(map(contiguous, terms.gate))
-            for view, shape in zip(terms.gate, ((total, heads), (limit, width), (rows, width))):
-                require_shape(view, shape, wide)
-        self.alive = values, weights, ids, *gates
+        require_gate(terms, wide, heads)
+        gates = [*map(contiguous, terms.gate), None, None, None][:3]
+        self.alive = values, weights and contiguous(weights), ids, *gates
         self.addresses = [view.address if view else 0 for view in self.alive]
         self.offsets, self.total, self.sizes = offsets, total, (limit, width, heads, span)
         self.cost = width * wide.size + STEP_COST * bool(ids)
@@ -96,12 +88,8 @@ def reduce(op: str, out: View, terms: Terms[View], gate: str = "", rising: bool 
     if not out.nbytes or not terms.values.shape[0]:
         clear(out)
         return
-    heads, result = 1, real_part(out.dtype)
-    if terms.weights:
-        count, *trailing = terms.weights.shape
-        heads = math.prod(out.shape[1 : 1 + len(trailing)])
-        require_shape(terms.weights, (count, heads), result)
-    plan = _Plan(terms, _wide(result), heads, gate, along=not terms.ids)
+    result = real_part(out.dtype)
+    plan = _Plan(terms, _wide(result), heads_of(terms, out), gate, along=not terms.ids)
     at, how, addresses, longest = (
         plan.at,
         plan.how,
@@ -138,7 +126,7 @@ def _reduce_long_rows(op: str, out: View, plan: _Plan, longest: int) -> None:
         size, 0, 0, plan.total, parts.address, *plan.addresses, *plan.sizes, longest, pieces.address
     )
     launch(job, block, size, size * PIECE_COST)
-    reduce(op, wholes, Terms(parts, None, view_of(firsts), None, ()))
+    reduce(op, wholes, plain(parts, view_of(firsts)))
     permute(wholes, out, view_of(rows), put=True)
 
 
@@ -148,8 +136,7 @@ def sum_(primitive: Sum, inputs: Sequence[View], outputs: Sequence[View]) -> Non
 
 
 def extreme(primitive: Extreme, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-    ids = inputs[2] if len(inputs) > 2 else None
-    reduce(primitive.op, outputs[0], Terms(inputs[0], None, inputs[1], ids, ()))
+    reduce(primitive.op, outputs[0], plain(*inputs))
 
 
 def greatest_product(

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 
 from serrate.backends.cpu.checks import longest_row
 from serrate.backends.cpu.elementwise import map_
-from serrate.backends.cpu.layout import lanes_in, launch_by_elements, launch_by_rows, layout_for
+from serrate.backends.cpu.layout import launch_by_elements, launch_by_rows, layout_for
 from serrate.backends.cpu.reductions import longest_whole_row, reduce
-from serrate.backends.cpu.strided import contiguous, index_vector, require_shape, temporary
+from serrate.backends.cpu.strided import contiguous, index_vector, temporary
+from serrate.backends.views import lanes_in, require_shape
 from serrate.base.dtypes import FLOAT64, INT64, real_part
 from serrate.base.elementwise import table
 from serrate.base.elementwise.expr import Expr
 from serrate.base.view import View
 from serrate.primitives.elementwise import formula
-from serrate.primitives.reductions import Terms
+from serrate.primitives.reductions import Terms, plain
 from serrate.primitives.rowwise import RunningSum, Softmax, SoftmaxSlope
 
 
@@ -63,10 +64,10 @@ def softmax(primitive: Softmax, inputs: Sequence[View], outputs: Sequence[View])
         launch_by_rows("rowwise.normalise", ("sum", at), *job, out.address, width)
         return
     peaks, sums = (temporary((offsets.shape[0] - 1, *out.shape[1:]), out.dtype) for _ in range(2))
-    reduce("max", peaks, Terms(values, None, offsets, None, ()))
+    reduce("max", peaks, plain(values, offsets))
     _spread(out, values, peaks, offsets, divide=False)
     map_(formula(table.EXP, out.dtype), (out,), outputs)
-    reduce("sum", sums, Terms(out, None, offsets, None, ()))
+    reduce("sum", sums, plain(out, offsets))
     if primitive.log:
         map_(formula(_log, out.dtype), (sums,), (sums,))
         _spread(out, values, peaks, offsets, divide=False)

@@ -7,15 +7,8 @@ from collections.abc import Sequence
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
 from serrate.backends.cpu.padding import ROW_COST
-from serrate.backends.cpu.strided import (
-    STEP_COST,
-    cell_bytes,
-    contiguous,
-    index_vector,
-    require_length,
-    small_cell,
-    words,
-)
+from serrate.backends.cpu.strided import STEP_COST, contiguous, index_vector, small_cell, words
+from serrate.backends.views import cell_bytes, require_length
 from serrate.base.dtypes import real_part
 from serrate.base.errors import UnfitValue
 from serrate.base.view import View

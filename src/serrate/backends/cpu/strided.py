@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from serrate.backends.cpu.kernel import kernel
 from serrate.backends.cpu.launcher import launch
+from serrate.backends.views import merged, require_indices
 from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
 from serrate.base.view import Shape, View, address_of
@@ -24,18 +24,6 @@ SHORT_RUN_BYTES = 1024
 
 def words(*numbers: int) -> bytes:
     return struct.pack(f"{len(numbers)}q", *numbers)
-
-
-def merged(axes: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """The fewest axes `(size, stride in each array...)` that visit the same addresses in order."""
-    kept: list[tuple[int, ...]] = []
-    for size, *steps in axes:
-        if size == 1:
-            continue
-        if kept and all(outer == size * step for outer, step in zip(kept[-1][1:], steps)):
-            size *= kept.pop()[0]
-        kept.append((size, *steps))
-    return kept
 
 
 def copy(target: View, source: View) -> None:
@@ -89,35 +77,8 @@ def contiguous(view: View) -> View:
 
 
 def index_vector(view: View, least: int = 0) -> View:
-    """Offsets or indices, contiguous. Their shape or dtype may have been changed in place."""
-    shape, dtype = view.shape, view.dtype
-    if len(shape) != 1 or shape[0] < least or (dtype is not INT64 and dtype is not INT32):
-        found = f"{view.dtype} of shape {tuple(view.shape)}"
-        raise ValueError(f"an index array was changed to {found} after its container was made")
+    require_indices(view, least)
     return view if view.strides is None else contiguous(view)
-
-
-def require_length(view: View, length: int) -> None:
-    """Arrays that were checked to go together may have been resized in place since."""
-    if view.shape[0] != length:
-        found = f"{view.shape[0]} items where {length} belong"
-        raise ValueError(f"an array was resized after its container was made: it has {found}")
-
-
-def require_shape(view: View, shape: Shape, dtype: DType) -> None:
-    """As `require_length`, for as many rows and numbers of `dtype`."""
-    require_length(view, shape[0])
-    if math.prod(view.shape) != math.prod(shape) or view.dtype is not dtype:
-        found = f"{view.dtype} of shape {view.shape}"
-        raise ValueError(f"an array was changed to {found} after its container was made")
-
-
-def cell_bytes(view: View, leading: int = 1) -> int:
-    """The size of one element with its trailing axes."""
-    shape = view.shape
-    return (
-        view.dtype.size if len(shape) == leading else math.prod(shape[leading:]) * view.dtype.size
-    )
 
 
 def small_cell(cell: int) -> int:

@@ -13,12 +13,13 @@ from serrate.base.elementwise.expr import Expr, constant, element, walk, where
 class Program:
     """`result`, computed from one element of each of the arrays of dtypes `inputs`."""
 
-    __slots__ = ("_gradients", "inputs", "kernel", "result")
+    __slots__ = ("_gradients", "in_c", "inputs", "kernel", "result")
 
     def __init__(self, inputs: Sequence[DType], result: Expr) -> None:
         self.inputs = tuple(inputs)
         self.result = result
         self.kernel: Any = None  # the CPU back end's compiled form
+        self.in_c: Any = None  # the GPU back end's source
         self._gradients: dict[tuple[int, bool], Program] = {}
 
     def gradient(self, index: int, *, forward: bool = False) -> Program:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.base import checks
 from serrate.base.view import Array
 from serrate.containers import values
@@ -19,7 +20,6 @@ from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern
 from serrate.containers.sparse.sampling import broadcast_at
 from serrate.dispatch import arguments
-from serrate.dispatch.running import backend
 
 Operation = Callable[[Any, Any], Array]
 
@@ -29,7 +29,7 @@ def _merged(x: Pattern, y: Pattern, union: bool) -> tuple[Pattern, Integers, Int
     if x.is_csr:
         dtype = x.index_type(x.sizes, x.nnz + y.nnz)
         left, right = ((p.read(p.structure[0]), p.read(p.columns)) for p in (x, y.compressed()))
-        *structure, in_x, in_y = backend.merge(left, right, dtype, union)
+        *structure, in_x, in_y = cpu.merge(left, right, dtype, union)
         return Pattern(x.host, tuple(map(x.host.from_numpy, structure)), x.sizes), in_x, in_y
     joined = [np.concatenate(pair) for pair in zip(x.vectors(), y.vectors())]
     vectors, firsts, repeats, shared = entries.sort_entries(joined, x.sizes)
@@ -61,7 +61,7 @@ def _both_sparse(operation: Operation, x: Sparse, y: Sparse) -> Sparse:
             _refuse_other_pattern(pattern, y._pattern)
         pattern, in_x, in_y = _merged(pattern, y._pattern, union=operation is not operator.mul)
         a, b = entries.taken(host, a, in_x), entries.taken(host, b, in_y)
-    return x._around(pattern, values.compute(operation, a, b))
+    return x._around(pattern, host.compute(operation, a, b))
 
 
 def _scaled(operation: Operation, x: Sparse, other: Any, names: tuple[str, str]) -> Sparse:
@@ -72,7 +72,7 @@ def _scaled(operation: Operation, x: Sparse, other: Any, names: tuple[str, str])
     values.common_dtype(host, host.view(x._values, names[1]).dtype, dense.dtype)
     scales = broadcast_at(x._pattern, dense, len(x._shape), names)
     values.require_broadcast(x._values, scales)
-    return x._around(x._pattern, values.compute(operation, x._values, scales))
+    return x._around(x._pattern, host.compute(operation, x._values, scales))
 
 
 def combine(operation: Operation, x: Any, y: Any) -> Any:

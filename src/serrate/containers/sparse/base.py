@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from serrate.base import checks
 from serrate.base.errors import named
-from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape, View
 from serrate.containers.container import Container, preview
 from serrate.containers.sparse.pattern import Pattern
-from serrate.containers.values import compute
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import sparse_peer
 from serrate.dispatch.running import run, run_on
@@ -119,14 +117,14 @@ class Sparse(Container):
 
     @named("sparse -")
     def __neg__(self) -> Self:
-        return self._of(self._pattern, compute(operator.neg, self._values), self._shape)
+        return self._of(self._pattern, self._host.compute(operator.neg, self._values), self._shape)
 
     @named("to_dense")
     def to_dense(self) -> Array:
         """A dense array, with zeros where nothing is stored."""
         host = self._host
         values = host.view(self._values, "values")
-        require_room([(self._shape, values.dtype)])
+        host.require_room([(self._shape, values.dtype)])
         places = self._pattern.positions(tuple(range(self.sparse_dim)))
         positions = host.view(host.from_numpy(places), "x")
         cells = math.prod(self._shape[: self.sparse_dim])
@@ -142,7 +140,7 @@ class Sparse(Container):
 
     @named("to")
     def to(self, host: str, device: Any = None) -> Self:
-        """The same entries on `"numpy"` or `"torch"`, sharing memory where the hosts allow."""
+        """The same entries on another host or device, sharing memory where the hosts allow."""
         new = self._host_for(host, device)
         pattern = self._pattern
         if new is not self._host:
@@ -184,7 +182,7 @@ def split_shape(shape: Any, values: View, nnz: int, counted_by: str) -> tuple[Sh
 def nonzero_cells(host: Host, x: View, sparse_dim: int) -> tuple[NDArray[np.int64], Array]:
     """The indices and values of the cells that hold anything but zeros, NaN included."""
     cells = x.owner.reshape(math.prod(x.shape[:sparse_dim]), *x.shape[sparse_dim:])
-    flags = host.to_numpy(cells != 0)
+    flags = host.to_numpy(host.compute(operator.ne, cells, 0))
     positions = np.flatnonzero(flags.any(axis=tuple(range(1, flags.ndim))))
     indices = np.empty((sparse_dim, 0), np.int64)
     if len(positions):

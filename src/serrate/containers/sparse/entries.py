@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from serrate.backends import cpu
 from serrate.base.dtypes import FLOAT64
 from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, Shape
 from serrate.containers.offsets import first_true
 from serrate.containers.spans import Integers
-from serrate.dispatch.running import backend, run_on
+from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Concat, Take
 from serrate.primitives.elementwise import conversion
@@ -87,7 +88,7 @@ def sort_entries(indices: Indices, shape: Shape) -> Sorting:
     *leading, minor = indices
     if (majors := math.prod(shape[:-1])) < 2**63:
         major = flat_positions(leading, shape) if leading else np.zeros(len(minor), np.int32)
-        if cells := backend.sort_cells(major, minor, majors, shape[-1]):
+        if cells := cpu.sort_cells(major, minor, majors, shape[-1]):
             vectors = unravelled(cells.major, shape[:-1]) if leading else []
             return Sorting([*vectors, cells.minor], *cells[2:])
     order = np.lexsort(tuple(indices)[::-1])

@@ -17,7 +17,7 @@ from serrate.containers.sparse.edges import from_edges
 from serrate.containers.sparse.pattern import Pattern, from_vectors
 from serrate.containers.values import copied
 from serrate.dispatch import arguments
-from serrate.dispatch.running import allocate, backend
+from serrate.dispatch.choice import backend_for
 from serrate.primitives.verdicts import OUT_OF_RANGE, UNSORTED
 
 
@@ -49,7 +49,7 @@ class Coo(Sparse):
             rule = f"one row for each of the sparse axes {sizes}"
             raise ValueError(f"indices must have {rule}, but has shape {cells.shape}")
         indices, values = cells.owner, data.owner
-        verdict = backend.coordinates_verdict(cells, sizes)
+        verdict = backend_for(host).coordinates_verdict(cells, sizes)
         if verdict == OUT_OF_RANGE:
             names = [f"indices[{axis}]" for axis in range(len(sizes))]
             entries.refuse_out_of_range(list(cells.as_numpy()), sizes, names)
@@ -129,15 +129,15 @@ class Csr(Sparse):
         if starts.shape[0] != rows + 1:
             rule = f"{rows + 1} items, one more than there are rows"
             raise ValueError(f"offsets must have {rule}, but has {starts.shape[0]}")
-        check_offsets(starts, nnz, "offsets", "columns")
+        check_offsets(host, starts, nnz, "offsets", "columns")
         if starts.index_at(0) or starts.index_at(-1) != nnz:
             found = f"runs from {starts.index_at(0)} to {starts.index_at(-1)}"
             raise ValueError(
                 f"offsets must run from 0 to {nnz}, the number of entries, but {found}"
             )
         offsets, columns, values = starts.owner, cells.owner, data.owner
-        copy = allocate(host, [(cells.shape, cells.dtype)])[0] if own_indices else None
-        verdict = backend.compressed_verdict(starts, cells, sizes[-1], copy)
+        copy = host.allocate([(cells.shape, cells.dtype)])[0] if own_indices else None
+        verdict = backend_for(host).compressed_verdict(starts, cells, sizes[-1], copy)
         if verdict == OUT_OF_RANGE:
             entries.refuse_out_of_range([cells.as_numpy()], sizes[-1:], ["columns"])
         if verdict == UNSORTED:

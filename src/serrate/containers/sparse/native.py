@@ -13,9 +13,10 @@ from serrate.containers.sparse import entries
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.formats import Coo, Csr
 from serrate.containers.sparse.pattern import Pattern
-from serrate.dispatch.lookup import sparse_peer_of
+from serrate.dispatch.lookup import host_of, sparse_peer_of
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import SparsePeer, Stored
+from serrate.hosts.numpy import NUMPY
 from serrate.primitives.blocks import Put
 
 
@@ -59,7 +60,8 @@ def unpacked(obj: Any, argument: str, borrow: bool) -> Any:
     peer = peer_of(obj, argument)
     stored = canonical(peer, obj, peer.edits_indices and not borrow)
     sizes = stored.shape[: len(stored.shape) - stored.values.ndim + 1]
-    x: Any = Sparse._around(Pattern(peer.host, stored.structure, sizes), stored.values)
+    host = host_of(stored.values) or NUMPY
+    x: Any = Sparse._around(Pattern(host, stored.structure, sizes), stored.values)
     if stored.blocked:
         return _cell_by_cell(x.to_coo(), stored).to_csr()
     return x.T if stored.by_columns else x

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -61,6 +62,6 @@ def bilinear(host: Host, function: Callable[[View, View, DType], Array], x: View
     real = real_part(dtype)
     terms = [function(a, b, real) for a in parts(x) for b in parts(y)]
     if len(terms) == 4:
-        terms = [terms[0] - terms[3], terms[1] + terms[2]]
+        terms = [host.compute(operator.sub, *terms[::3]), host.compute(operator.add, *terms[1:3])]
     pairs = run_on(host, Concat(terms[0].ndim), *(term[..., None] for term in terms))
     return host.as_complex(pairs)

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape
@@ -13,7 +14,7 @@ from serrate.containers.offsets import row_ids
 from serrate.containers.spans import Integers
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.entries import Indices
-from serrate.dispatch.running import backend, runner
+from serrate.dispatch.running import runner
 from serrate.hosts.host import Host
 from serrate.primitives.ordering import Transposition
 
@@ -86,7 +87,7 @@ class Pattern:
             return self
         if self._compressed is None:
             dtype = self.index_type((0,), self.nnz)
-            offsets = backend.compress(self.row_numbers(), row_count(self.sizes), dtype)
+            offsets = cpu.compress(self.row_numbers(), row_count(self.sizes), dtype)
             structure = self.host.adopt(offsets), self.columns
             self._compressed = Pattern(self.host, structure, self.sizes)
         return self._compressed
@@ -145,7 +146,7 @@ class Pattern:
             starts, stops = np.zeros(count, np.int64), np.full(count, self.nnz, np.int64)
             searched = list(zip(self.vectors(), wanted))
         for vector, sought in searched:
-            backend.narrow(vector, sought, starts, stops)
+            cpu.narrow(vector, sought, starts, stops)
         return starts, stops
 
     def equals(self, other: Pattern) -> bool:
@@ -173,6 +174,6 @@ def from_vectors(host: Host, vectors: Indices, sizes: Shape, dtype: DType, as_cs
         return Pattern(host, (host.from_numpy(np.array(vectors, dtype.name)),), sizes)
     count, columns = row_count(sizes), vectors[-1]
     rows = entries.flat_positions(vectors[:-1], sizes)
-    offsets = backend.compress(rows, count, dtype if len(rows) < 2**31 else INT64)
+    offsets = cpu.compress(rows, count, dtype if len(rows) < 2**31 else INT64)
     columns = columns.astype(dtype.name, copy=not columns.flags.writeable)
     return Pattern(host, (host.adopt(offsets), host.adopt(columns)), sizes)

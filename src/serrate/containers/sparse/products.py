@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from serrate.base.dtypes import FLOAT64, INT64, UINT64, DType, accumulator
-from serrate.base.memory import require_room
+from serrate.base.elementwise.expr import Expr, where
 from serrate.base.view import Array, Shape, View
 from serrate.containers import values
 from serrate.containers.casting import cast
@@ -19,8 +22,8 @@ from serrate.containers.sparse.operands import as_dtype, bilinear
 from serrate.containers.sparse.pattern import Pattern
 from serrate.containers.sparse.sparse_products import sparse_times_sparse
 from serrate.dispatch import arguments
-from serrate.dispatch.running import run, runner
-from serrate.primitives.elementwise import converted
+from serrate.dispatch.running import run, run_on, runner
+from serrate.primitives.elementwise import converted, formula
 from serrate.primitives.extremes import GreatestProduct
 from serrate.primitives.ordering import Transposition
 from serrate.primitives.reductions import Sum
@@ -29,6 +32,11 @@ from serrate.primitives.reductions import Sum
 def working_type(dtype: DType) -> DType:
     """What products that are meant to become `dtype` are added up in."""
     return accumulator(dtype) if dtype.has_gradient else UINT64 if dtype is UINT64 else INT64
+
+
+@functools.cache
+def _divisor(dtype: DType) -> Callable[[Expr, Expr], Expr]:
+    return lambda start, stop: where(start < stop, stop - start, 1).to(dtype)
 
 
 def _reduced(
@@ -59,8 +67,10 @@ def _reduced(
                 host, Sum(table.dtype, wide, True, True, known), table, weights, *structure
             )
         if reduce == "mean":
-            lengths = np.maximum(np.diff(structure[0].as_numpy()), 1).astype(wide.name)
-            result = result / host.from_numpy(lengths.reshape(-1, *[1] * (result.ndim - 1)))
+            offsets = structure[0].owner
+            ends = formula(_divisor(wide), *[structure[0].dtype] * 2), offsets[:-1], offsets[1:]
+            lengths = run_on(host, *ends).reshape(len(result), *[1] * (result.ndim - 1))
+            result = host.compute(operator.truediv, result, lengths)
         return converted(runner(host), result, wide, dtype)
 
     return bilinear(host, product, weights, table)
@@ -85,7 +95,7 @@ def _with_heads(x: Sparse, y: View, reduce: str) -> Array:
         wanted = ", ".join(map(str, (*batch, *plain)))
         rule = f"({wanted}, d) beside x, whose values have the heads {tuple(heads)}"
         raise ValueError(f"y must have shape {rule}, but has {y.shape}")
-    require_room([((*batch, rows, *heads, y.shape[-1]), y.dtype)])
+    x._host.require_room([((*batch, rows, *heads, y.shape[-1]), y.dtype)])
     pattern, own = x._pattern.compressed(), y.shape[:-1] != plain
     table = y.owner.reshape(math.prod(batch) * inner, *heads, y.shape[-1]) if own else y.owner
     views = x._host.view(x._values, "x"), x._host.view(table, "y") if own else y
@@ -100,7 +110,7 @@ def _with_heads(x: Sparse, y: View, reduce: str) -> Array:
 def _sparse_times_dense(x: Sparse, y: View, at: Batches, reduce: str) -> Array:
     """The result has the shape `(*at.shape, at.rows, at.columns)`."""
     host, rank = x._host, len(at.shape)
-    require_room([((*at.shape, at.rows, at.columns), y.dtype)])
+    host.require_room([((*at.shape, at.rows, at.columns), y.dtype)])
     pattern, weights = x._pattern.compressed(), host.view(x._values, "x")
     if not rank:
         table = y if len(y.shape) == 2 else host.view(y.owner[:, None], "y")
@@ -141,7 +151,7 @@ def _dense_times_sparse(x: Any, y: Sparse, reduce: str) -> Array:
             f"y must have one number at each entry, but has shape {y._shape[y.sparse_dim :]} there"
         )
     at = batches_of(dense.shape, y._shape)
-    require_room([(at.result, dense.dtype)])
+    host.require_room([(at.result, dense.dtype)])
     flipped = host.view(dense.owner.swapaxes(-1, -2), "x") if len(dense.shape) > 1 else dense
     a = y.T
     result = _sparse_times_dense(a, flipped, batches_of(a._shape, flipped.shape), reduce)

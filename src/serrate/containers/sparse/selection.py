@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.base.dtypes import BOOL
 from serrate.base.view import Shape
 from serrate.containers.offsets import row_ids, running_sums
@@ -11,8 +14,8 @@ from serrate.containers.spans import Integers, copy_spans, count_spans
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern
-from serrate.dispatch.running import backend, run_on
-from serrate.hosts.numpy import NUMPY
+from serrate.dispatch.running import run_on
+from serrate.hosts.numpy import PLANNER
 from serrate.primitives.reductions import LookUp
 
 
@@ -38,7 +41,7 @@ def _matches(vector: Integers, size: int, ids: Integers) -> tuple[Integers, Inte
     order = np.argsort(ids, kind="stable")
     if size <= len(vector) + len(ids):  # then a table is affordable, and faster than a search
         bounds = running_sums(np.bincount(ids, minlength=size))
-        wanted = run_on(NUMPY, LookUp(BOOL), bounds[1:] > bounds[:-1], vector)
+        wanted = run_on(PLANNER, LookUp(BOOL), bounds[1:] > bounds[:-1], vector)
         found = np.flatnonzero(wanted)
         starts = bounds.take(indices := vector.take(found))
         if np.diff(bounds).max(initial=0) < 2:
@@ -47,10 +50,10 @@ def _matches(vector: Integers, size: int, ids: Integers) -> tuple[Integers, Inte
     else:
         found = np.arange(len(vector))
         starts, stops = np.zeros_like(found), np.full_like(found, len(ids))
-        backend.narrow(ids[order], vector, starts, stops)
+        cpu.narrow(ids[order], vector, starts, stops)
     offsets = running_sums(stops - starts)
-    places = order[count_spans(NUMPY, starts, offsets, 1)]
-    return count_spans(NUMPY, found, offsets, 0), places
+    places = order[count_spans(PLANNER, starts, offsets, 1)]
+    return count_spans(PLANNER, found, offsets, 0), places
 
 
 def take_along(x: Sparse, axis: int, ids: Integers) -> Sparse:
@@ -69,8 +72,8 @@ def take_along(x: Sparse, axis: int, ids: Integers) -> Sparse:
     else:
         starts, stops = pattern.ranges([ids])
         offsets = running_sums(stops - starts)
-        sources = count_spans(NUMPY, starts, offsets, 1)
-        places = row_ids(NUMPY, offsets, len(sources))
+        sources = count_spans(PLANNER, starts, offsets, 1)
+        places = row_ids(PLANNER, offsets, len(sources))
     vectors = [places if i == axis else vector[sources] for i, vector in enumerate(vectors)]
     if axis and (ids[1:] <= ids[:-1]).any():
         pattern, order = pattern.of_unsorted(vectors, sizes)
@@ -91,8 +94,8 @@ def slice_along(x: Sparse, axis: int, window: range) -> Sparse:
     sizes = resized(pattern.sizes, axis, len(window))
     if pattern.is_csr and len(sizes) == 2 and not axis and window.step == 1:
         offsets = pattern.structure[0][window.start : window.stop + 1]
-        used = slice(int(offsets[0]), int(offsets[-1]))
-        structure = offsets - used.start, pattern.columns[used]
+        used = slice(*map(host.view(offsets, "x").index_at, (0, -1)))
+        structure = host.compute(operator.sub, offsets, used.start), pattern.columns[used]
         return x._around(Pattern(host, structure, sizes), x._values[used])
     if pattern.is_csr and axis < len(sizes) - 1:
         return take_along(x, axis, np.arange(window.start, window.stop, window.step))

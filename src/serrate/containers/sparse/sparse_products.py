@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from serrate.backends import cpu
 from serrate.base.dtypes import INT64, DType, accumulator
 from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape, View
@@ -15,9 +16,9 @@ from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.batches import Batches, batches_of
 from serrate.containers.sparse.operands import as_dtype, bilinear
 from serrate.containers.sparse.pattern import Pattern
-from serrate.dispatch.running import backend, run_on, runner
+from serrate.dispatch.running import run_on, runner
 from serrate.hosts.host import Host
-from serrate.hosts.numpy import NUMPY
+from serrate.hosts.numpy import PLANNER
 from serrate.primitives.elementwise import converted
 from serrate.primitives.extremes import Extreme
 from serrate.primitives.products import PRODUCT, SparseProduct
@@ -34,9 +35,9 @@ def _product(
     runs, starts, stops, _ = structure
     x, y = host.view(left, "x"), host.view(right, "y")
     # Counting the entries takes as long as the product, so first refuse what cannot fit at best.
-    fewest = run_on(NUMPY, Extreme("max", INT64), stops - starts, runs).clip(0).sum()
+    fewest = run_on(PLANNER, Extreme("max", INT64), stops - starts, runs).clip(0).sum()
     require_room([((int(fewest),), x.dtype), ((int(fewest),), INT64)])
-    offsets, columns = backend.product_pattern(structure, width)
+    offsets, columns = cpu.product_pattern(structure, width)
     indices = list(map(host.from_numpy, (*structure, offsets, columns)))
 
     def real_product(x: View, y: View, dtype: DType) -> Array:

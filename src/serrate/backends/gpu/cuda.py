@@ -1,0 +1,91 @@
+"""Launches the kernels through NVIDIA's driver API, in the context that torch and CuPy use."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from serrate.backends.gpu import nvrtc
+from serrate.backends.gpu.device import Argument, Device, Memory
+from serrate.backends.gpu.source import TYPE_CODES, Source
+from serrate.base.view import View
+
+_LOCK = threading.Lock()
+
+
+def load_driver() -> Any:
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise ImportError(f"the cuda back end needs cuda-bindings; {nvrtc.REMEDY}") from error
+    return driver
+
+
+class Cuda(Device):
+    """One GPU. `stream()` gives the handle of the host's current stream on it."""
+
+    def __init__(self, memory: Memory, ordinal: int, stream: Callable[[], int]) -> None:
+        super().__init__(memory)
+        self.name, self._stream = f"cuda:{ordinal}", stream
+        driver = self._driver = load_driver()
+        try:
+            self._checked(*driver.cuInit(0))
+        except RuntimeError as error:
+            remedy = "install or update it, or use the portable back end"
+            raise ImportError(
+                f"the cuda back end needs NVIDIA's driver, but {error}; {remedy}"
+            ) from error
+        device, facts = self._checked(*driver.cuDeviceGet(ordinal)), driver.CUdevice_attribute
+        major, minor = (
+            self._checked(*driver.cuDeviceGetAttribute(fact, device))
+            for fact in (
+                facts.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                facts.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        self._capability = 10 * major + minor
+        self._context = self._checked(*driver.cuDevicePrimaryCtxRetain(device))
+        self._loaded: dict[Any, Any] = {}
+
+    def _checked(self, error: Any, *results: Any) -> Any:
+        if error == self._driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise MemoryError(
+                f"{self.name} has no memory left for a kernel; free some of the host's cache"
+            )
+        if int(error):
+            raise RuntimeError(f"CUDA failed with {error!r} on {self.name}")
+        return results[0] if results else None
+
+    def _function(self, source: Source, name: str) -> Any:
+        with _LOCK:
+            if source not in self._loaded:
+                code = nvrtc.compiled(source, self._capability)
+                self._loaded[source] = self._checked(*self._driver.cuModuleLoadData(code))
+            found = self._driver.cuModuleGetFunction(self._loaded[source], name.encode())
+            return self._loaded.setdefault((source, name), self._checked(*found))
+
+    def enqueue(
+        self, program: Source, kernel: str, groups: int, arguments: Sequence[Argument]
+    ) -> None:
+        numbers: list[int] = []
+        for argument in arguments:
+            if isinstance(argument, View):
+                numbers += argument.address, 0, TYPE_CODES[argument.dtype]
+            else:
+                numbers += (0, 0, 0) if argument is None else (argument,)
+        # The driver takes a pointer to each parameter, and copies them before it returns.
+        words = (ctypes.c_int64 * len(numbers))(*numbers)
+        first, driver = ctypes.addressof(words), self._driver
+        pointers = (ctypes.c_void_p * len(numbers))(*range(first, first + 8 * len(numbers), 8))
+        # This thread's current device may be another one, or none yet.
+        self._checked(*driver.cuCtxPushCurrent(self._context))
+        try:
+            function = self._loaded.get((program, kernel)) or self._function(program, kernel)
+            sizes, stream = (groups, 1, 1, self.group, 1, 1), driver.CUstream(self._stream())
+            self._checked(
+                *driver.cuLaunchKernel(function, *sizes, 0, stream, ctypes.addressof(pointers), 0)
+            )
+        finally:
+            driver.cuCtxPopCurrent()

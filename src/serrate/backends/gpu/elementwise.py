@@ -1,0 +1,48 @@
+"""Launches `Map`."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+
+from serrate.backends.gpu.device import Argument, Device
+from serrate.backends.gpu.render import render
+from serrate.backends.gpu.strided import contiguous
+from serrate.backends.views import merged, require_operands
+from serrate.base.dtypes import FLOAT64
+from serrate.base.errors import UnfitValue
+from serrate.base.view import View
+from serrate.primitives.elementwise import Map
+
+
+def map_(device: Device, primitive: Map, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+    (out,), program, scalars = outputs, primitive.program, primitive.scalars
+    size = math.prod(out.shape)
+    if not size:
+        return
+    if program.in_c is None:
+        program.in_c = render(program, len(scalars))
+    text, lanes, checks, needs_float64 = program.in_c
+    if needs_float64:
+        device.computing(FLOAT64)
+    require_operands(program, inputs, out)
+    arguments: list[Argument] = [out]
+    packed = out.address % (lanes * out.dtype.size) == 0
+    for view in inputs:
+        axes, item = merged(zip(view.shape, view.steps())), view.dtype.size
+        view, step = (
+            (contiguous(device, view), item) if len(axes) > 1 else (view, axes[0][1] if axes else 0)
+        )
+        packed = packed and step == item and view.address % (lanes * item) == 0
+        arguments += view, step // item
+    packs = size // lanes if packed else 0
+    arguments += (
+        *struct.unpack(f"{len(scalars)}q", struct.pack(f"{len(scalars)}d", *scalars)),
+        size,
+        packs,
+    )
+    if not checks:
+        device.each(text, "map", packs or size, *arguments)
+    elif status := device.status(text, "map", packs or size, *arguments):
+        raise UnfitValue(size - status)

@@ -1,0 +1,126 @@
+"""Launches the primitives that only move data."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from serrate.backends.gpu.device import Device
+from serrate.backends.gpu.source import source
+from serrate.backends.gpu.strided import WIDEST, contiguous, copy, index_vector, unit_of
+from serrate.backends.views import cell_bytes, require_length, sliced
+from serrate.base.view import View
+from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
+from serrate.primitives.counting import CountRanges
+from serrate.primitives.padding import Pad, Unpad
+from serrate.primitives.ranges import CopyRanges
+from serrate.primitives.reductions import Broadcast
+
+Views = Sequence[View]
+
+
+def _fill_words(fill: bytes) -> tuple[int, ...]:
+    return struct.unpack("2q", fill * (WIDEST // len(fill))) if fill else (0, 0)
+
+
+def pad(device: Device, primitive: Pad, inputs: Views, outputs: Views) -> None:
+    (out,) = outputs
+    values, offsets = contiguous(device, inputs[0]), index_vector(device, inputs[1], 1)
+    target = out if out.strides is None else device.temporary(out.shape, out.dtype)
+    cell, length = cell_bytes(values), primitive.length
+    program, unit = unit_of(target.address, values.address, cell)
+    whole_lines = (target.address | length * cell) % WIDEST == 0
+    count = out.nbytes // (WIDEST if whole_lines else unit)
+    device.each(
+        program, "pad", count, target, values, offsets, count, values.shape[0], length,
+        cell // unit, primitive.fill_first, primitive.keep_last, *_fill_words(primitive.fill),
+        whole_lines,
+    )  # fmt: skip
+    if target is not out:
+        copy(device, out, target)
+
+
+def unpad(device: Device, primitive: Unpad, inputs: Views, outputs: Views) -> None:
+    (out,), (rows, length) = outputs, inputs[0].shape[:2]
+    padded, offsets = contiguous(device, inputs[0]), index_vector(device, inputs[1], 1)
+    require_length(offsets, rows + 1)
+    program, unit = unit_of(out.address, padded.address, cell_bytes(out))
+    device.each(
+        program, "unpad", out.nbytes // unit, out, padded, offsets, primitive.total,
+        cell_bytes(out) // unit, rows, length, primitive.fill_first, primitive.keep_last,
+    )  # fmt: skip
+
+
+def _parts(whole: View, pieces: Views, axis: int) -> list[View]:
+    """Where each piece lies in `whole`."""
+    parts, start, steps = [], 0, whole.steps()
+    for piece in pieces:
+        parts.append(whole.moved(start * steps[axis], piece.shape, steps))
+        start += piece.shape[axis]
+    return parts
+
+
+def split(device: Device, primitive: Split, inputs: Views, outputs: Views) -> None:
+    for piece, part in zip(outputs, _parts(inputs[0], outputs, primitive.axis)):
+        copy(device, piece, part)
+
+
+def concat(device: Device, primitive: Concat, inputs: Views, outputs: Views) -> None:
+    for piece, part in zip(inputs, _parts(outputs[0], inputs, primitive.axis)):
+        copy(device, part, piece)
+
+
+def slice_(device: Device, primitive: Slice, inputs: Views, outputs: Views) -> None:
+    copy(device, outputs[0], sliced(inputs[0], primitive.ranges))
+
+
+def unslice(device: Device, primitive: Unslice, inputs: Views, outputs: Views) -> None:
+    copy(device, outputs[0], None)
+    copy(device, sliced(outputs[0], primitive.ranges), inputs[0])
+
+
+def _permute(device: Device, listed: View, indexed: View, indices: View, put: bool) -> None:
+    indices, total, cell = index_vector(device, indices), listed.shape[0], cell_bytes(listed)
+    require_length(indices, total)
+    program, unit = unit_of(listed.address, indexed.address, cell)
+    arguments = listed, indexed, indices, total, cell // unit, indexed.shape[0], put
+    device.each(program, "permute", listed.nbytes // unit, *arguments)
+
+
+def take(device: Device, primitive: Take, inputs: Views, outputs: Views) -> None:
+    _permute(device, outputs[0], contiguous(device, inputs[0]), inputs[1], put=False)
+
+
+def put(device: Device, primitive: Put, inputs: Views, outputs: Views) -> None:
+    copy(device, outputs[0], None)
+    _permute(device, contiguous(device, inputs[0]), outputs[0], inputs[1], put=True)
+
+
+def _ranges(device: Device, out: View, inputs: Views, fill: bytes) -> None:
+    values, offsets = contiguous(device, inputs[0]), index_vector(device, inputs[1], 1)
+    starts = index_vector(device, inputs[2]) if len(inputs) > 2 else None
+    rows, cell = (starts or values).shape[0], cell_bytes(out)
+    require_length(offsets, rows + 1)
+    program, unit = unit_of(out.address, values.address, cell)
+    device.each(
+        program, "copy_ranges", out.nbytes // unit, out, values, offsets, starts, out.shape[0],
+        cell // unit, rows, values.shape[0], *_fill_words(fill),
+    )  # fmt: skip
+
+
+def broadcast(device: Device, primitive: Broadcast, inputs: Views, outputs: Views) -> None:
+    _ranges(device, outputs[0], inputs, b"")
+
+
+def copy_ranges(device: Device, primitive: CopyRanges, inputs: Views, outputs: Views) -> None:
+    _ranges(device, outputs[0], inputs, primitive.fill)
+
+
+def count_ranges(device: Device, primitive: CountRanges, inputs: Views, outputs: Views) -> None:
+    offsets = index_vector(device, inputs[0], 1)
+    starts = index_vector(device, inputs[1]) if len(inputs) > 1 else None
+    total, rows = primitive.total, offsets.shape[0] - 1
+    if starts:
+        require_length(starts, rows)
+    arguments = outputs[0], offsets, starts, total, rows, primitive.step, primitive.fill
+    device.each(source("indices"), "count_ranges", total, *arguments)

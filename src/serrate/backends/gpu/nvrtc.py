@@ -1,0 +1,61 @@
+"""Compiles the kernels for CUDA. This needs neither a GPU nor a driver."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from serrate.backends import cache
+from serrate.backends.gpu.device import GROUP
+from serrate.backends.gpu.source import Source, whole_text
+
+REMEDY = "install serrate's extra `cuda`, or use the portable back end"
+
+
+@functools.cache
+def _library() -> tuple[Any, str]:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, *version = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:  # the second is for a library that is not found
+        raise ImportError(f"the cuda back end needs NVRTC, but {error}; {REMEDY}") from error
+    return nvrtc, str(version)
+
+
+def _checked(error: Any, *results: Any) -> Any:
+    if int(error):
+        raise RuntimeError(f"NVRTC failed with {error!r}")
+    return results[0] if results else None
+
+
+def compiled(source: Source, capability: int, form: str = "CUBIN") -> bytes:
+    """Machine code for a compute capability such as 90; or with `form`, "PTX"."""
+    (nvrtc, version), text = _library(), whole_text(source, "cuda", GROUP).encode()
+    options = [f"--gpu-architecture=sm_{capability}".encode(), b"--fmad=false"]
+    key = f"{version} {options} {form}".encode() + text
+    if (code := cache.read(source.name, key)) is not None:
+        return code
+    if capability not in (known := _checked(*nvrtc.nvrtcGetSupportedArchs())):
+        found = f"but this NVRTC compiles only for {list(known)}"
+        raise ImportError(
+            f"the GPU has compute capability {capability}, {found}; use the portable back end"
+        )
+    program = _checked(*nvrtc.nvrtcCreateProgram(text, f"{source.name}.cu".encode(), 0, [], []))
+    try:
+        if int(nvrtc.nvrtcCompileProgram(program, len(options), options)[0]):
+            raise RuntimeError(
+                f"NVRTC refused {source.name}:\n{_output(program, 'ProgramLog').decode()}"
+            )
+        code = _output(program, form)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    cache.write(source.name, key, code)
+    return code
+
+
+def _output(program: Any, form: str) -> bytes:
+    nvrtc = _library()[0]
+    memory = bytearray(_checked(*getattr(nvrtc, f"nvrtcGet{form}Size")(program)))
+    _checked(*getattr(nvrtc, f"nvrtcGet{form}")(program, memory))
+    return bytes(memory)

@@ -1,0 +1,87 @@
+"""Compiles and launches the kernels through PyOpenCL."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyopencl as cl
+
+from serrate.backends.gpu.device import GROUP, Argument, Device, Memory
+from serrate.backends.gpu.source import TYPE_CODES, Source, whole_text
+from serrate.base.view import View
+
+_word = struct.Struct("q").pack
+_ZERO = _word(0)
+
+# A kernel holds its arguments between their setting and its launch.
+_LOCK = threading.RLock()
+# By context and device, whose queues share them. They keep the context alive.
+_COMPILED: dict[tuple[int, int], dict[Any, Any]] = {}
+
+
+@contextlib.contextmanager
+def reporting_memory(device: str) -> Iterator[None]:
+    """OpenCL may allocate a buffer only when it is first used."""
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise MemoryError(
+            f"{device} is out of memory ({error}); free some, or use smaller batches"
+        ) from None
+
+
+class OpenCL(Device):
+    """One queue."""
+
+    def __init__(self, memory: Memory, queue: Any, name: str) -> None:
+        super().__init__(memory)
+        device = queue.device
+        self.queue, self.name = queue, name
+        self.group = min(GROUP, 1 << device.max_work_group_size.bit_length() - 1)
+        self.has_float64 = "cl_khr_fp64" in device.extensions.split()
+        self._compiled = _COMPILED.setdefault((queue.context.int_ptr, device.int_ptr), {})
+
+    def _kernel(self, source: Source, name: str) -> Any:
+        if source not in self._compiled:
+            device, text = self.queue.device, whole_text(source, "opencl", self.group)
+            exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+            options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                self._compiled[source] = cl.Program(self.queue.context, text).build(
+                    options, [device]
+                )
+        kernel = self._compiled[source, name] = cl.Kernel(self._compiled[source], name)
+        return kernel
+
+    def enqueue(
+        self, program: Source, kernel: str, groups: int, arguments: Sequence[Argument]
+    ) -> None:
+        words: list[Any] = []
+        arrays = []
+        for argument in arguments:
+            if isinstance(argument, View):
+                arrays.append(argument.owner)
+                words += (
+                    argument.owner.base_data,
+                    _word(argument.address),
+                    _word(TYPE_CODES[argument.dtype]),
+                )
+            else:
+                words += (None, _ZERO, _ZERO) if argument is None else (_word(argument),)
+        earlier = [event for array in arrays for event in array.events]
+        with _LOCK, reporting_memory(self.name):
+            job = self._compiled.get((program, kernel)) or self._kernel(program, kernel)
+            for i, word in enumerate(words):
+                job.set_arg(i, word)
+            sizes = (groups * self.group,), (self.group,)
+            done = cl.enqueue_nd_range_kernel(self.queue, job, *sizes, wait_for=earlier)
+        # It follows all their earlier events, so it stands for them. Readers hold it too, so that a
+        # later writer waits.
+        for array in arrays:
+            array.events[:] = [event for event in array.events if event not in earlier] + [done]

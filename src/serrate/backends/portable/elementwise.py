@@ -1,0 +1,86 @@
+"""`Map`, one operation at a time, with the host's own functions in place of our formulas."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from serrate.backends.portable.operators import Operators, held_as
+from serrate.backends.views import require_operands
+from serrate.base.dtypes import BOOL, FLOAT32, INT64, DType, accumulator, round_to
+from serrate.base.elementwise.expr import Expr, walk
+from serrate.base.errors import UnfitValue
+from serrate.base.view import Array, View
+from serrate.primitives.elementwise import Map
+
+_OPERATORS = {
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "neg", "xor", "lt", "le", "eq")
+    },
+    **{"div": operator.truediv, "and": operator.and_, "or": operator.or_, "fabs": abs},
+}
+_ON_BOOLS: dict[str, Any] = {"add": operator.xor, "sub": operator.xor, "neg": lambda x: x}
+_NUMPY_NAMES = {"asin": "arcsin", "atan": "arctan", "asinh": "arcsinh", "atanh": "arctanh"}
+
+
+def _constant(xp: Operators, number: float, dtype: DType) -> Array:
+    if dtype.kind == "float":
+        return xp.full((), round_to(number, dtype), dtype)
+    low, high = held_as(dtype).bounds
+    return xp.full((), (int(number) - low) % (high - low + 1) + low, held_as(dtype))
+
+
+def _call(xp: Operators, node: Expr, args: list[Array]) -> Array:
+    name, dtype = node.value.name, node.dtype
+    if name == "abs":
+        return abs(args[0]) if dtype.kind in ("int", "float") else args[0]
+    if name == "pow":
+        return args[0] ** xp.astype(args[1], accumulator(dtype))
+    return getattr(xp.module, _NUMPY_NAMES.get(name, name))(args[0])
+
+
+def _value(xp: Operators, node: Expr, args: list[Array]) -> Array:
+    """Half types are held as float32."""
+    op, dtype = node.op, accumulator(node.dtype)
+    if op == "constant":
+        return _constant(xp, node.value, dtype)
+    given = accumulator(node.args[0].dtype)
+    if op in ("lt", "le") and given.kind == "uint":
+        args = [x ^ held_as(given).bounds[0] for x in args]
+    if op in _OPERATORS:
+        return ((given is BOOL and _ON_BOOLS.get(op)) or _OPERATORS[op])(*args)
+    if op == "convert" and node.dtype.is_half:
+        return xp.astype(xp.convert(args[0], given, node.dtype), FLOAT32)
+    if op in ("convert", "beside"):
+        return xp.convert(args[0], given, dtype)
+    return _call(xp, node, args) if op == "call" else getattr(xp.module, op)(*args)
+
+
+def map_(
+    xp: Operators, primitive: Map, inputs: Sequence[View], outputs: Sequence[View]
+) -> list[Array]:
+    root, nodes = primitive.program.result, list(walk(primitive.program.result))
+    require_operands(primitive.program, inputs, outputs[0])
+    uses = collections.Counter(arg for node in nodes for arg in node.args)
+    found: dict[Expr, Array] = {}
+    holds = None
+    for node in nodes:
+        args = [found[arg] for arg in node.args]
+        if node.op == "element":
+            found[node] = xp.numbers(inputs[node.value], accumulator(node.dtype))
+        elif node.op == "scalar":
+            found[node] = _constant(xp, primitive.scalars[node.value], xp.carrier(FLOAT32))
+        elif node.op == "checked":
+            found[node], holds = args[0], args[1] if holds is None else holds & args[1]
+        else:
+            found[node] = _value(xp, node, args)
+        for arg in node.args:
+            uses[arg] -= 1
+            if not uses[arg]:
+                del found[arg]
+    if holds is not None and not holds.all():
+        raise UnfitValue(int(xp.astype(holds, INT64).reshape(-1).argmin()))
+    return [xp.convert(found[root], accumulator(root.dtype), root.dtype)]

@@ -1,0 +1,104 @@
+"""The host's operators that the portable back end is made of."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from serrate.base.dtypes import BOOL, BY_NAME, COMPLEX128, FLOAT64, INT64, UINT64, DType
+from serrate.base.view import Array, Shape, View
+
+# Temporaries that grow with elements times width are made for about this many numbers at a time.
+CHUNK = 1 << 24
+
+
+def held_as(dtype: DType) -> DType:
+    """Unsigned integers are held as signed ones of the same bits: torch has few uses for them."""
+    return BY_NAME[dtype.name[1:]] if dtype.kind == "uint" else dtype
+
+
+class Operators(ABC):
+    """`module` has NumPy's `where`, `concatenate`, `clip` and elementwise functions.
+
+    Whatever takes an axis in NumPy works on the first.
+    """
+
+    module: Any
+    has_float64 = True
+
+    @abstractmethod
+    def arange(self, start: int, stop: int) -> Array: ...
+    @abstractmethod
+    def full(self, shape: Shape, number: Any, dtype: DType) -> Array: ...
+    @abstractmethod
+    def astype(self, x: Array, dtype: DType) -> Array: ...
+    @abstractmethod
+    def reinterpret(self, x: Array, dtype: DType) -> Array:
+        """The same memory as a dtype of the same size, with no gradient."""
+
+    @abstractmethod
+    def argsort(self, x: Array) -> Array:
+        """Stable."""
+
+    @abstractmethod
+    def take_along(self, x: Array, indices: Array) -> Array: ...
+    @abstractmethod
+    def count_up_to(self, ordered: Array, x: Array) -> Array:
+        """How many of `ordered` are at most each of `x`."""
+
+    @abstractmethod
+    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> None:
+        """Combine `x[i]` into `target[ids[i]]` by "sum", "max" or "min". Only a sum meets NaN."""
+
+    @contextlib.contextmanager
+    def quietly(self) -> Iterator[None]:
+        with np.errstate(all="ignore"):
+            yield
+
+    def read(self, view: View) -> Array:
+        return self.reinterpret(view.owner, held_as(view.dtype))
+
+    def indices(self, view: View) -> Array:
+        return self.astype(self.read(view), INT64)
+
+    def numbers(self, view: View, dtype: DType) -> Array:
+        return self.convert(self.read(view), view.dtype, dtype)
+
+    def convert(self, x: Array, old: DType, new: DType) -> Array:
+        """As C does, between arrays that are `held_as` these dtypes."""
+        if old is new or new is BOOL:
+            return x if old is new else x != 0
+        if new.kind == "uint" and old.has_gradient:
+            x = self.reinterpret(self.astype(x, UINT64), INT64)
+        elif old.kind == "uint":
+            x = self.reinterpret(x, old)
+        return self.astype(x, held_as(new))
+
+    def carrier(self, dtype: DType) -> DType:
+        """What a long sum is added up in. The hosts add one term after another."""
+        if not dtype.has_gradient:
+            return INT64
+        return dtype if not self.has_float64 else FLOAT64 if dtype.kind == "float" else COMPLEX128
+
+    def rows_of(self, offsets: Array, start: int, stop: int) -> Array:
+        """The row of each of the elements `start:stop`."""
+        rows = self.count_up_to(offsets[1:], self.arange(start, stop))
+        return self.module.clip(rows, 0, max(len(offsets) - 2, 0))
+
+    def bounded(self, x: Array, ids: Array) -> Array:
+        """`x[ids]`, where `x` is not empty. On a GPU, a bad index would end the process."""
+        return x[self.module.clip(ids, 0, len(x) - 1)]
+
+
+def beside(x: Array, ndim: int) -> Array:
+    """`x` with axes of size 1 at its end, up to `ndim`."""
+    return x.reshape((*x.shape, *[1] * (ndim - x.ndim)))
+
+
+def chunks(total: int, width: int) -> Iterator[tuple[int, int]]:
+    step = CHUNK // max(width, 1) + 1
+    return ((start, min(start + step, total)) for start in range(0, total, step))

@@ -1,0 +1,45 @@
+"""The sorts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from serrate.backends.portable.operators import Operators, beside
+from serrate.base.checks import MAX_INDEX
+from serrate.base.dtypes import BY_NAME, INT64, UINT64, decode, encode
+from serrate.base.view import Array, View
+from serrate.primitives.ordering import Bucket, SortRows
+
+
+def _keys(xp: Operators, values: View) -> Array:
+    """Integers in the order of the values, with NaN greatest and both zeros equal."""
+    dtype = values.dtype
+    if dtype.kind != "float":
+        return xp.numbers(values, INT64) ^ (-(2**63) if dtype is UINT64 else 0)
+    signed = BY_NAME[f"int{8 * dtype.size}"]
+    bits = xp.astype(xp.reinterpret(values.owner, signed), INT64)
+    size, infinity = bits & signed.bounds[1], decode(encode(math.inf, dtype, "x"), signed)
+    return xp.module.where(size > infinity, MAX_INDEX, xp.module.where(bits < 0, -size, size))
+
+
+def sort_rows(
+    xp: Operators, primitive: SortRows, inputs: Sequence[View], outputs: Sequence[View]
+) -> list[Array]:
+    (total, *cell), offsets = inputs[0].shape, xp.indices(inputs[1])
+    keys, rows = _keys(xp, inputs[0]).reshape(total, -1), xp.rows_of(offsets, 0, total)
+    by_key = xp.argsort(~keys if primitive.descending else keys)
+    order, width = xp.take_along(by_key, xp.argsort(rows[by_key])), keys.shape[1]
+    order = (
+        order * width + xp.arange(0, width) if primitive.flat else order - beside(offsets[rows], 2)
+    )
+    return [order.reshape(total, *cell)]
+
+
+def bucket(
+    xp: Operators, primitive: Bucket, inputs: Sequence[View], outputs: Sequence[View]
+) -> list[Array]:
+    ids, count = xp.indices(inputs[0]), primitive.count
+    keys = xp.module.where((ids < 0) | (ids > count), count, ids)
+    order = xp.argsort(keys)
+    return [order, xp.count_up_to(keys[order], xp.arange(-1, count))]

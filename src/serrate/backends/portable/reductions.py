@@ -1,0 +1,139 @@
+"""The reductions over rows, and the sparse products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from serrate.backends.portable.operators import Operators, beside, chunks
+from serrate.base.checks import MAX_INDEX
+from serrate.base.dtypes import INT64, UINT64, DType, accumulator
+from serrate.base.view import Array, Shape, View
+from serrate.primitives.extremes import Extreme, GreatestProduct, PositionOfExtreme
+from serrate.primitives.products import SparseProduct
+from serrate.primitives.reductions import Dots, Sum, Terms, plain
+
+Views = Sequence[View]
+Chunks = Iterator[tuple[Array, Array]]  # of the elements: their rows, and their numbers
+
+SIGN_BIT = -(2**63)
+
+
+def _terms(
+    xp: Operators, terms: Terms[View], dtype: DType, gate: str = "", per_row: bool = False
+) -> Chunks:
+    """As `dtype`. With `per_row`, the weights are a cell for each row."""
+    values, offsets = xp.read(terms.values), xp.indices(terms.offsets)
+    ids, ndim = xp.indices(terms.ids) if terms.ids else None, values.ndim
+    total = len(values) if ids is None or not len(values) else len(ids)
+    for start, stop in chunks(total, math.prod(values.shape[1:])):
+        rows = xp.rows_of(offsets, start, stop)
+        sources = (
+            slice(start, stop)
+            if ids is None
+            else xp.module.clip(ids[start:stop], 0, len(values) - 1)
+        )
+        x = xp.convert(values[sources], terms.values.dtype, dtype)
+        if terms.weights:
+            weights = xp.read(terms.weights)[rows if per_row else slice(start, stop)]
+            x = x * beside(xp.convert(weights, terms.weights.dtype, dtype), ndim)
+        if gate:
+            scales, looked_up, own = map(xp.read, terms.gate)
+            pair = looked_up[sources], own[rows]
+            factor, best = pair if gate == "looked_up" else pair[::-1]
+            product = beside(scales[start:stop], ndim) * factor
+            x = xp.module.where((product == best) | (product != product), x, 0)
+        yield rows, x
+
+
+def sums(xp: Operators, shape: Shape, dtype: DType, parts: Chunks) -> Array:
+    result = xp.full(shape, 0, dtype)
+    for rows, x in parts:
+        xp.scatter("sum", result, rows, x)
+    return result
+
+
+def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) -> Array:
+    """`dtype` is a float type, int64 or uint64."""
+    sign, is_float = SIGN_BIT if dtype is UINT64 else 0, dtype.kind == "float"
+    least, most = (-math.inf, math.inf) if is_float else (SIGN_BIT, MAX_INDEX)
+    neutral = least if op == "max" else most
+    result = xp.full(shape, neutral, dtype if is_float else INT64)
+    nans = xp.full(shape, 0, dtype) if is_float else None
+    for rows, x in parts:
+        if is_float:
+            xp.scatter("sum", nans, rows, xp.module.where(x == x, 0, x))
+        xp.scatter(op, result, rows, xp.module.where(x == x, x, neutral) if is_float else x ^ sign)
+    return result + nans if is_float else result ^ sign
+
+
+def _ordered(dtype: DType) -> DType:
+    return accumulator(dtype) if dtype.has_gradient or dtype is UINT64 else INT64
+
+
+def sum_(xp: Operators, primitive: Sum, inputs: Views, outputs: Views) -> list[Array]:
+    carrier = xp.carrier(primitive.wide)
+    parts = _terms(xp, primitive.named(inputs), carrier, primitive.gate)
+    return [xp.convert(sums(xp, outputs[0].shape, carrier, parts), carrier, primitive.wide)]
+
+
+def dots(xp: Operators, primitive: Dots, inputs: Views, outputs: Views) -> list[Array]:
+    (out,), terms = outputs, primitive.sum.named(inputs)
+    if not terms.values.nbytes:
+        return [0]
+    wide = out.dtype if out.dtype.has_gradient else INT64
+    parts = _terms(xp, terms, wide, primitive.sum.gate, per_row=True)
+    return [
+        xp.module.concatenate([x.reshape(len(x), *primitive.heads, -1).sum(-1) for _, x in parts])
+    ]
+
+
+def extreme(xp: Operators, primitive: Extreme, inputs: Views, outputs: Views) -> list[Array]:
+    dtype = _ordered(primitive.dtype)
+    best = extremes(xp, primitive.op, outputs[0].shape, dtype, _terms(xp, plain(*inputs), dtype))
+    return [xp.convert(best, dtype, outputs[0].dtype)]
+
+
+def greatest_product(
+    xp: Operators, primitive: GreatestProduct, inputs: Views, outputs: Views
+) -> list[Array]:
+    dtype, terms = primitive.dtype, primitive.gated.named(inputs)
+    best, offsets = (
+        extremes(xp, "max", outputs[0].shape, dtype, _terms(xp, terms, dtype)),
+        xp.read(terms.offsets),
+    )
+    return [xp.module.where(beside(offsets[1:] > offsets[:-1], best.ndim), best, 0)]
+
+
+def position_of_extreme(
+    xp: Operators, primitive: PositionOfExtreme, inputs: Views, outputs: Views
+) -> list[Array]:
+    dtype, shape, offsets = _ordered(inputs[0].dtype), outputs[0].shape, xp.indices(inputs[1])
+    x, rows = xp.numbers(inputs[0], dtype), xp.rows_of(offsets, 0, inputs[0].shape[0])
+    best = extremes(xp, primitive.op, shape, dtype, iter([(rows, x)]))
+    places = beside(xp.arange(0, len(x)) - offsets[rows], x.ndim)
+    tied = xp.module.where((x == best[rows]) | (x != x), places, MAX_INDEX)
+    first = extremes(xp, "min", shape, INT64, iter([(rows, tied)]))
+    return [xp.module.where(first == MAX_INDEX, -1, first)]
+
+
+def sparse_product(
+    xp: Operators, primitive: SparseProduct, inputs: Views, outputs: Views
+) -> list[Array]:
+    (out,), carrier, width = outputs, xp.carrier(outputs[0].dtype), primitive.width
+    left_offsets, starts, stops, right_columns, offsets, columns = map(xp.indices, inputs[2:])
+    first, second = (xp.numbers(view, carrier) for view in inputs[:2])
+    ends = xp.module.concatenate([xp.full((1,), 0, INT64), (stops - starts).cumsum(0)])
+    keys, rows = (
+        xp.rows_of(offsets, 0, len(columns)) * width + columns,
+        xp.rows_of(left_offsets, 0, len(starts)),
+    )
+    result = xp.full(out.shape, 0, carrier)
+    for start, stop in chunks(int(ends[-1]), 4):  # of the terms
+        e = xp.rows_of(ends, start, stop)
+        f = xp.module.clip(starts[e] + xp.arange(start, stop) - ends[e], 0, len(right_columns) - 1)
+        k = xp.module.clip(xp.count_up_to(keys, rows[e] * width + right_columns[f]) - 1, 0, None)
+        entries = [e, f, k]
+        own = entries.pop(primitive.result)
+        xp.scatter("sum", result, own, first[entries[0]] * second[entries[1]])
+    return [xp.convert(result, carrier, out.dtype)]
