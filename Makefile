@@ -3,13 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench accuracy
+.PHONY: demo test lint bench accuracy cuda
 
 demo: .venv/has-serrate
 	$(BIN)/python examples/demo.py $(if $(FILE),"$(FILE)")
 
 test: .venv/has-tests
-	$(BIN)/python -m pytest -q $(ARGS)
+	sh tools/install_opencl.sh
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/has-tests
 	$(BIN)/ruff check
@@ -18,10 +19,16 @@ lint: .venv/has-tests
 	$(BIN)/lint-imports
 
 bench: .venv/has-peers
+	sh tools/install_opencl.sh
 	$(BIN)/python -m benchmarks $(or $(ARGS),--write)
 
 accuracy: .venv/has-tests
 	$(BIN)/python -m tests.support.accuracy $(ARGS)
+
+# On a machine with an NVIDIA GPU.
+cuda: .venv/has-cuda
+	$(BIN)/python -m pytest -q --cuda $(ARGS)
+	$(BIN)/python -m benchmarks --device cuda
 
 .venv/has-serrate: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -30,6 +37,10 @@ accuracy: .venv/has-tests
 
 .venv/has-tests: .venv/has-serrate requirements-dev.txt
 	$(INSTALL) --requirement requirements-dev.txt
+	touch $@
+
+.venv/has-cuda: .venv/has-tests
+	$(INSTALL) cupy-cuda13x
 	touch $@
 
 # fbgemm's release must match torch's.

@@ -49,7 +49,9 @@ def test_gradients_reach_the_stored_entries_to_second_order(dense, convert):
     weights = torch.arange(dense.numel()).reshape(dense.shape)
     loss = (sr.assparse(sr.sparse.sin(x)).to_dense() * weights).sum()
     (first,) = torch.autograd.grad(loss, x, create_graph=True)
-    assert first.layout is x.layout
+    assert first.layout is (
+        x.layout if x.layout is torch.sparse_csr and x.ndim == 2 else torch.sparse_coo
+    )
     torch.testing.assert_close(first.detach().to_dense(), dense.cos() * weights * stored)
     (second,) = torch.autograd.grad(sr.assparse(first).values.sum(), x)
     torch.testing.assert_close(second.to_dense(), -dense.sin() * weights * stored)

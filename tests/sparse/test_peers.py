@@ -29,7 +29,9 @@ def test_scipy_comes_back_as_the_same_kind(layout, kind, sp):
     x = getattr(sp, f"{layout}_{kind}")(DENSE)
     for ours, maths in CALLS:
         result = ours(x)
-        assert type(result) is type(x)
+        is_padded = layout == "dia" and result.format == "csr"
+        assert type(result) is (getattr(sp, f"csr_{kind}") if is_padded else type(x))
+        assert result.nnz == ours(sr.assparse(x)).nnz
         np.testing.assert_array_equal(result.toarray(), maths(DENSE))
         if layout in ("csr", "csc"):
             assert not any(
@@ -52,8 +54,6 @@ def test_torch_comes_back_as_the_same_kind_with_a_gradient(layout, torch):
         result = ours(x)
         assert result.layout is x.layout
         torch.testing.assert_close(result.detach().to_dense(), maths(dense))
-        if layout not in ("coo", "csr") and (ours, maths) in CALLS[:2]:
-            continue  # they use x twice, and torch cannot add two gradients in these layouts
         (found,) = torch.autograd.grad(sr.assparse(result).values.square().sum(), x)
         (wanted,) = torch.autograd.grad(maths(dense).square().sum(), dense)
         torch.testing.assert_close(found.to_dense() * (dense != 0), wanted * (dense != 0))
@@ -120,3 +120,44 @@ def test_every_operator_on_every_real_matrix(data, sp, rng):
             )
             peaks = [(a.data[g, None] * right[j[g]]).max(0) for g in groups]
             same(s.matmul(x, right, reduce="max")[np.diff(a.indptr) > 0], np.array(peaks))
+
+
+def test_no_zeros_are_added_to_fill_a_format(sp):
+    a = sp.csr_array([[0.0, 1, 0], [0, 0, 0], [0, 0, 0]])
+    assert s.softmax(s.add(sp.eye_array(3), a)).toarray()[1].tolist() == [0, 1, 0]
+    assert s.multiply(sp.eye_array(3), 2).format == "dia"
+    assert s.eye(2, like=sp.bsr_array(np.ones((2, 2)), blocksize=(2, 2))).nnz == 2
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 2), (2, 2, 3)], ids=["batch", "heads"])
+def test_a_torch_tensor_used_twice_gets_both_gradients(shape, torch):
+    dense = torch.rand(shape).add(1).requires_grad_()
+    heads = shape[-1] == 3
+    x, h = dense.detach().to_sparse_csr(dense_dim=int(heads)).requires_grad_(), torch.rand(2, 3, 4)
+    h = h if heads else h[:, 0]
+    product = (lambda a, b: torch.einsum("ijh,jhd->ihd", a, b)) if heads else torch.matmul
+    for _ in range(2):
+        w = s.sqrt(x)
+        s.matmul(w, s.matmul(x, s.matmul(w, h))).sum().backward()
+        product(dense.sqrt(), product(dense, product(dense.sqrt(), h))).sum().backward()
+    torch.testing.assert_close(x.grad.to_dense(), dense.grad)
+
+
+def test_an_uneven_batch_comes_back_as_coo(torch):
+    first, second = (
+        torch.tensor([[[1.0, 0], [0, 2]], [[0, 3], [4, 0]]]),
+        torch.eye(2).repeat(2, 1, 1),
+    )
+    result = s.add(first.to_sparse_csr(), second.to_sparse_csr())
+    assert result.is_sparse
+    torch.testing.assert_close(result.to_dense(), first + second)
+
+
+def test_a_tall_csc_needs_no_memory_for_its_rows(sp):
+    x = sp.csc_array(([1.0, 2], [0, 2**40 - 1], [0, 1, 2]), shape=(2**40, 2))
+    assert s.sum(s.multiply(x, 2), 0).tolist() == [2, 4]
+
+
+def test_a_list_of_floats_keeps_the_dtype(host):
+    x = s.cast(sr.Csr.from_dense(DENSE).to(host), "float32")
+    assert (x * [0.5] * 1).dtype == (x @ [0.5, 1, 1, 1]).dtype == x.dtype

@@ -36,6 +36,8 @@ def test_coo_needs_no_memory_for_its_shape(host):
     assert s.softmax(x).values.tolist() == [1, 1, 1]
     assert (s.sum(x), s.max(-x), s.mean(x)) == (6, 0, 6 / 2**124)
     assert cells(s.block_diag([x[:6], x[:6, :8]]))[11, HUGE + 7] == 2
+    mask = sr.Coo([[5], [1], [1]], on(host, [1]), (HUGE, 2, 2))
+    assert cells(s.masked_matmul([[1, 2], [3, 4]], [[1, 5], [1, 7]], mask)) == {(5, 1, 1): 43}
     batched = s.reshape(x, (2**31, 2**31, HUGE))
     assert cells(batched @ x) == {(0, 0, 5): 3, (2**31 - 1, 2**31 - 1, 7): 6}
 

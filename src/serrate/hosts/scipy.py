@@ -12,6 +12,7 @@ from serrate.base.view import Shape
 from serrate.hosts.host import SparsePeer, Stored
 
 _COMPRESSED = ("csr", "csc", "bsr")
+_MOST_DIAGONALS = 100  # SciPy warns of more
 
 
 def _is_compressed(matrix: Any) -> bool:
@@ -35,6 +36,20 @@ def _pack_diagonals(stored: Stored, like: Any) -> Any:
         stored.values
     )
     return type(like)((data, like.offsets.copy()), shape=like.shape)
+
+
+def _fills_diagonals(x: Any) -> bool:
+    """Otherwise DIA would add stored zeros, and perhaps a dense matrix's worth."""
+    offsets = np.unique(x.col.astype(np.int64) - x.row)
+    lengths = np.minimum(x.shape[0] + np.minimum(offsets, 0), x.shape[1] - np.maximum(offsets, 0))
+    return bool(lengths.sum() == x.nnz) and len(offsets) <= _MOST_DIAGONALS
+
+
+def _fills_blocks(x: Any, block: Shape) -> bool:
+    if any(size % n for size, n in zip(x.shape, block)):
+        return False
+    blocks = np.unique(np.stack([x.row // block[0], x.col // block[1]]), axis=1)
+    return bool(blocks.shape[1] * block[0] * block[1] == x.nnz)
 
 
 class SciPy(SparsePeer):
@@ -84,7 +99,7 @@ class SciPy(SparsePeer):
         return result
 
     def layout(self, like: Any) -> tuple[bool, bool, Shape]:
-        return like.format in _COMPRESSED, False, ()
+        return like.format in ("csr", "bsr"), False, ()
 
     def pack_as(self, stored: Stored, like: Any) -> Any:
         result = self.pack(stored)
@@ -93,14 +108,16 @@ class SciPy(SparsePeer):
         if not isinstance(like, scipy.sparse.sparray):
             result = getattr(scipy.sparse, f"{result.format}_matrix")(result)
         if like.format == "bsr":
-            fits = not any(size % block for size, block in zip(result.shape, like.blocksize))
-            return result.tobsr(like.blocksize if fits else (1, 1))
-        return result.asformat(like.format)
+            fills = _fills_blocks(result.tocoo(), like.blocksize)
+            return result.tobsr(like.blocksize if fills else (1, 1))
+        is_padded = like.format == "dia" and not _fills_diagonals(result)
+        return result.asformat("csr" if is_padded else like.format)
 
     def _new(self, stored: Stored) -> Any:
         values, shape = stored.values, stored.shape
         if values.ndim > 1:
-            raise ValueError(f"SciPy holds one number per entry, but values is {values.shape}")
+            found = f"the result has {values.shape[1:]}; use a container from sr.assparse"
+            raise ValueError(f"SciPy holds one number per entry, but {found}")
         values = values.copy()  # `eliminate_zeros` would move them under the container's indices
         if len(stored.structure) == 1:
             result = scipy.sparse.coo_array((values, tuple(stored.structure[0])), shape=shape)

@@ -147,6 +147,15 @@ def _pattern(stored: Stored) -> Stored:
     return stored._replace(values=torch.empty(stored.values.shape, device="meta"))
 
 
+def _adds_up(stored: Stored) -> bool:
+    """Whether torch can add two gradients in this layout. It takes COO in place of any other.
+
+    Its sum of two batches of CSR loses all but the first matrix.
+    """
+    is_matrix = len(stored.shape) == 2 and not stored.by_columns
+    return is_matrix or len(stored.structure) == 1
+
+
 class _Values(torch.autograd.Function):
     """A sparse tensor's values, which `stored` already holds."""
 
@@ -158,7 +167,14 @@ class _Values(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Array) -> Any:
         # torch adds later gradients to this one in place.
-        return _Build.apply(gradient.clone(), ctx.pattern), None
+        if _adds_up(ctx.pattern):
+            return _Build.apply(gradient.clone(), ctx.pattern), None
+        cells, shape = _cells(ctx.pattern), _true_shape(ctx.pattern)
+        indices, order = torch.stack([cell.flatten() for cell in cells]), slice(None)
+        if ctx.pattern.by_columns or ctx.pattern.blocked:
+            order = _keys(list(indices), shape).argsort()
+        values = gradient.flatten(0, cells[0].ndim - 1)[order].clone()
+        return _Build.apply(values, Stored((indices[:, order],), values, shape)), None
 
 
 class _Build(torch.autograd.Function):

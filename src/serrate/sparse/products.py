@@ -17,6 +17,7 @@ from serrate.containers.sparse.batches import batches_of
 from serrate.dispatch import arguments
 from serrate.dispatch.running import run, run_on, runner
 from serrate.primitives.elementwise import converted
+from serrate.primitives.ordering import Transposition
 from serrate.primitives.reductions import Dots, LookUp, Sum
 
 
@@ -37,19 +38,29 @@ def matmul(x: Any, y: Any, *, reduce: str = "sum") -> Any:
 
 def _dots(mask: Sparse, a: Array, b: Array, a_batch: Shape, b_batch: Shape, cell: Shape) -> Sparse:
     """`a` and `b` are their batches of rows of shape `cell`. A batch axis of 1 is broadcast."""
-    host, pattern = mask._host, mask._pattern.compressed()
+    host, pattern = mask._host, mask._pattern
     *batch, rows, columns = pattern.sizes
     if batch:
         a = a.reshape(math.prod(a_batch) * rows, *cell)
         b = b.reshape(math.prod(b_batch) * columns, *cell)
-    if a_batch != tuple(batch):
-        own = np.arange(len(a)).reshape(*a_batch, rows)
-        ids = host.from_numpy(np.broadcast_to(own, (*batch, rows)).flatten())
-        a = run_on(host, LookUp(host.view(a, "a").dtype), a, ids)
+    if a_batch == tuple(batch):
+        offsets = pattern.compressed().structure[0]
+    else:  # a row of `a` for each of the mask's, which in a `Coo` are those that have entries
+        offsets = pattern.runs()
+        if pattern.is_csr:
+            own = np.broadcast_to(
+                np.arange(len(a)).reshape(*a_batch, rows), (*batch, rows)
+            ).flatten()
+        else:
+            axes = (*(i for i, n in enumerate(a_batch) if n != 1), len(batch))
+            own = pattern.positions(axes)[pattern.read(offsets)[:-1]]
+        a = run_on(host, LookUp(host.view(a, "a").dtype), a, host.from_numpy(own))
     ids, known = products.shifted_columns(
         pattern, tuple(i for i, n in enumerate(b_batch) if n != 1)
     )
-    structure = host.view(pattern.structure[0], "mask"), host.view(ids, "mask")
+    structure = host.view(offsets, "mask"), host.view(ids, "mask")
+
+    known = known if a_batch == tuple(batch) or pattern.is_csr else Transposition()  # other rows
 
     def real_dots(a: View, b: View, dtype: DType) -> Array:
         wide = products.working_type(dtype)

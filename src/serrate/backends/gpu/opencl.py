@@ -50,7 +50,7 @@ class OpenCL(Device):
         if source not in self._compiled:
             device, text = self.queue.device, whole_text(source, "opencl", self.group)
             exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-            options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
+            options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact)]
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
                 self._compiled[source] = cl.Program(self.queue.context, text).build(

@@ -19,7 +19,6 @@ from serrate.containers.sparse import entries, operands
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern
 from serrate.containers.sparse.sampling import broadcast_at
-from serrate.dispatch import arguments
 
 Operation = Callable[[Any, Any], Array]
 
@@ -68,7 +67,7 @@ def _scaled(operation: Operation, x: Sparse, other: Any, names: tuple[str, str])
     host = x._host
     if isinstance(other, numbers.Number | np.generic) or getattr(other, "ndim", None) == 0:
         return x._around(x._pattern, values.with_scalar(host, x._values, operation, other, False))
-    dense = arguments.beside(host, other, *names)
+    dense = operands.dense(x, other, *names)
     values.common_dtype(host, host.view(x._values, names[1]).dtype, dense.dtype)
     scales = broadcast_at(x._pattern, dense, len(x._shape), names)
     values.require_broadcast(x._values, scales)

@@ -115,6 +115,14 @@ class Sparse(Container):
     __rtruediv__ = _operator("/", operator.truediv, True)
     __matmul__, __rmatmul__ = _operator("@", operator.matmul), _operator("@", operator.matmul, True)
 
+    __iter__ = None  # or else Python would take rows from `__getitem__`, also for `in`
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        raise TypeError("a sparse array cannot be compared; compare x.values or x.to_dense()")
+
     @named("sparse -")
     def __neg__(self) -> Self:
         return self._of(self._pattern, self._host.compute(operator.neg, self._values), self._shape)

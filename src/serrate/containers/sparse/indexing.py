@@ -26,7 +26,7 @@ def _spelled_out(x: Sparse, key: tuple[Any, ...]) -> tuple[Any, ...]:
     dots = [i for i, item in enumerate(key) if item is Ellipsis]
     if used > ndim or len(dots) > 1:
         raise IndexError(f"x has {ndim} axes, but the index has {used} and {len(dots)} ellipses")
-    at = dots[0] if dots else len(key)
+    at, key = dots[0] if dots else len(key), tuple(list(k) if type(k) is tuple else k for k in key)
     key = (*key[:at], *[ALL] * (ndim - used), *key[at + 1 :])
     if any(item is None for item in key[: x.sparse_dim]):
         raise IndexError(f"None can add an axis only after the {x.sparse_dim} sparse ones")
@@ -75,13 +75,14 @@ def _cells(x: Sparse, ids: list[Integers]) -> Array:
     return found.reshape((*shape, *found.shape[1:]))
 
 
-def _check_arrays(ids: dict[int, Integers]) -> None:
+def _check_arrays(ids: dict[int, Integers], key: tuple[Any, ...]) -> None:
     """Beside a slice, only one vector has a meaning that all hosts agree on."""
     shapes = [vector.shape for vector in ids.values() if vector.ndim]
     if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
         rule = "beside a slice, an index may hold only one array, of one axis"
         raise IndexError(f"{rule}, but holds arrays of shapes {shapes}; index in steps")
-    if shapes and max(ids) - min(ids) >= len(ids):
+    places = [i for i, item in enumerate(key) if item is not None and not isinstance(item, slice)]
+    if shapes and places[-1] - places[0] >= len(places):
         raise IndexError("a slice must not lie between an int and an array; index in steps")
 
 
@@ -96,7 +97,7 @@ def get_item(x: Sparse, key: Any) -> Any:
     if len(ids) == len(sizes):
         cells = _cells(x, list(ids.values()))
         return indexed(x._host, cells, [*[ALL] * (cells.ndim - x._values.ndim + 1), *trailing, ...])
-    _check_arrays(ids)
+    _check_arrays(ids, key)
     for axis, item in enumerate(leading):
         if axis not in ids:
             x = slice_along(x, axis, range(sizes[axis])[slice(*bounds(item, 2**64))])

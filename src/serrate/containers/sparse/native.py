@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from serrate.dispatch.running import run_on
 from serrate.hosts.host import SparsePeer, Stored
 from serrate.hosts.numpy import NUMPY
 from serrate.primitives.blocks import Put
+
+TALL = 16
 
 
 def peer_of(obj: Any, argument: str) -> SparsePeer:
@@ -64,7 +67,11 @@ def unpacked(obj: Any, argument: str, borrow: bool) -> Any:
     x: Any = Sparse._around(Pattern(host, stored.structure, sizes), stored.values)
     if stored.blocked:
         return _cell_by_cell(x.to_coo(), stored).to_csr()
-    return x.T if stored.by_columns else x
+    if not stored.by_columns:
+        return x
+    # By rows, a tall matrix would need far more offsets than it has.
+    is_tall = borrow and sizes[-1] > TALL * (x.nnz + len(stored.structure[0]))
+    return (x.to_coo() if is_tall else x).T
 
 
 def _in_blocks(x: Sparse, block: Shape) -> Sparse:
@@ -79,17 +86,25 @@ def _in_blocks(x: Sparse, block: Shape) -> Sparse:
     return x._around(x._pattern.of_sorted(sorting.vectors, sizes), blocks)
 
 
+def _is_batch(peer: SparsePeer, x: Sparse) -> bool:
+    """Whether the peer's compressed layouts hold `x`: each matrix must have as many entries."""
+    batch = x._pattern.sizes[:-2]
+    counts = np.unique(x._pattern.positions(tuple(range(len(batch)))), return_counts=True)[1]
+    return peer.has_batches and bool((counts * math.prod(batch) == x.nnz).all())
+
+
 def packed(x: Any, like: Any) -> Any:
     """`x` in the kind of container that `like` is, as far as that can hold its shape."""
     peer = peer_of(like, "x")
     compressed, by_columns, block = peer.layout(like)
-    if not compressed or x.sparse_dim < 2 or (x.sparse_dim > 2 and not peer.has_batches):
+    if not compressed or x.sparse_dim < 2 or (x.sparse_dim > 2 and not _is_batch(peer, x)):
         return peer.pack_as(x.to_coo()._for_peer(), like)
-    x = x.to_csr()
-    if block:
+    if block:  # only full blocks, since stored zeros would change a softmax
         fits = not any(size % n for size, n in zip(x._pattern.sizes[-2:], block))
-        x = _in_blocks(x, block if fits else (1, 1))
-    stored = (x.T if by_columns else x)._for_peer()
+        blocks = _in_blocks(x, block if fits else (1, 1))
+        is_full = blocks.nnz * block[0] * block[1] == x.nnz
+        x = blocks if is_full or not fits else _in_blocks(x, (1, 1))
+    stored = (x.T if by_columns else x).to_csr()._for_peer()
     return peer.pack_as(stored._replace(by_columns=by_columns, blocked=bool(block)), like)
 
 

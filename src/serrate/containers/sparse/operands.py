@@ -6,14 +6,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from serrate.base.dtypes import DType, real_part
+from serrate.base.dtypes import FLOAT64, DType, real_part
 from serrate.base.view import Array, View
 from serrate.containers.casting import cast
 from serrate.containers.sparse import native
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.values import common_dtype
 from serrate.dispatch import arguments
-from serrate.dispatch.lookup import sparse_peer_of
+from serrate.dispatch.lookup import host_of, sparse_peer_of
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Concat
@@ -26,6 +26,23 @@ def is_sparse(obj: Any) -> bool:
 def sparse(obj: Any, argument: str) -> Sparse:
     """A container for use within one call: it may share a peer's indices."""
     return obj if isinstance(obj, Sparse) else native.unpacked(obj, argument, borrow=True)
+
+
+def dense(x: Sparse, obj: Any, argument: str, other: str) -> View:
+    """A dense operand of `x`. Python's floats have no dtype to promote its floats to."""
+    view = arguments.beside(x._host, obj, argument, other)
+    if (
+        isinstance(obj, arguments.SEQUENCES)
+        and view.dtype is FLOAT64
+        and host_of(_first(obj)) is None
+    ):
+        own = real_part(x._host.view(x._values, other).dtype)
+        return as_dtype(x._host, view, own, argument) if own.has_gradient else view
+    return view
+
+
+def _first(items: Any) -> Any:
+    return _first(items[0]) if isinstance(items, arguments.SEQUENCES) and items else items
 
 
 def two_sparse(x: Any, y: Any) -> tuple[Sparse, Sparse]:

@@ -21,7 +21,6 @@ from serrate.containers.sparse.batches import Batches, batches_of
 from serrate.containers.sparse.operands import as_dtype, bilinear
 from serrate.containers.sparse.pattern import Pattern
 from serrate.containers.sparse.sparse_products import sparse_times_sparse
-from serrate.dispatch import arguments
 from serrate.dispatch.running import run, run_on, runner
 from serrate.primitives.elementwise import converted, formula
 from serrate.primitives.extremes import GreatestProduct
@@ -136,7 +135,7 @@ def matmul(x: Any, y: Any, reduce: str = "sum") -> Any:
             return operands.in_kind_of(x, sparse_times_sparse(*operands.two_sparse(x, y)))
         return _dense_times_sparse(x, operands.sparse(y, "y"), reduce)
     a = operands.sparse(x, "x")
-    dense = arguments.beside(a._host, y, "y")
+    dense = operands.dense(a, y, "y", "x")
     if a._values.ndim > 1:
         return _with_heads(a, dense, reduce)
     at = batches_of(a._shape, dense.shape)
@@ -145,7 +144,7 @@ def matmul(x: Any, y: Any, reduce: str = "sum") -> Any:
 
 
 def _dense_times_sparse(x: Any, y: Sparse, reduce: str) -> Array:
-    host, dense = y._host, arguments.beside(y._host, x, "x", "y")
+    host, dense = y._host, operands.dense(y, x, "x", "y")
     if y._values.ndim > 1:
         raise ValueError(
             f"y must have one number at each entry, but has shape {y._shape[y.sparse_dim :]} there"

@@ -1,0 +1,135 @@
+"""What can be checked of the CUDA back end with no GPU."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import serrate as sr
+from serrate.backends.gpu import nvrtc
+from serrate.backends.gpu.render import render
+from serrate.backends.gpu.source import MAX, MIN, SUM, source
+from serrate.base.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
+from serrate.base.elementwise import casts, table
+from serrate.base.elementwise.expr import element, scalar
+from serrate.base.elementwise.program import Program
+from tests.support import devices
+from tests.support.peers import ROOT, missing, need
+from tests.support.process import output_of
+
+KERNELS = ROOT / "src/serrate/backends/gpu/kernels"
+WIDE = FLOAT32, FLOAT64, INT64
+WRITTEN = [
+    source("indices"),
+    source("ordering"),
+    *(source("moves", UNIT=unit) for unit in (1, 2, 4, 8, 16)),
+    *(source(name, WIDE=wide) for name in ("rowwise", "products") for wide in WIDE),
+    *(source("reductions", WIDE=wide, OP=op, LANES=1) for wide in WIDE for op in (SUM, MAX, MIN)),
+    *(source("reductions", WIDE=FLOAT32, OP=op, LANES=4) for op in (SUM, MAX, MIN)),
+]
+FUNCTIONS = [f for f in vars(table).values() if isinstance(f, table.Function)]
+ELF_MACHINE_CUDA = 190
+
+
+@pytest.fixture(autouse=True)
+def _bindings():
+    need("cuda.bindings.nvrtc")
+
+
+def compile_for_both(program):
+    for capability in (80, 90):
+        code = nvrtc.compiled(program, capability)
+        assert (code[:4], code[18]) == (b"\x7fELF", ELF_MACHINE_CUDA)
+
+
+def rendered(function, dtype):
+    scalars = [scalar(0)] * (function in (table.POW, table.LEAKY_RELU))
+    return render(Program([dtype], function(element(0, dtype), *scalars)), len(scalars)).source
+
+
+@pytest.mark.parametrize(
+    "program", WRITTEN, ids=lambda p: "-".join([p.name, *(str(v) for _, v in p.macros)])
+)
+def test_written_kernels_compile(program):
+    compile_for_both(program)
+
+
+def test_every_file_is_among_them():
+    assert {program.name for program in WRITTEN} == {path.stem for path in KERNELS.glob("*.c")}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda f: f.name)
+def test_elementwise_kernels_compile(function):
+    for dtype in (FLOAT32, FLOAT64):
+        compile_for_both(rendered(function, dtype))
+
+
+@pytest.mark.parametrize(
+    "pair", [(FLOAT16, INT8), (UINT64, BFLOAT16), (FLOAT64, FLOAT16), (BOOL, INT64)], ids=str
+)
+def test_casts_compile(pair):
+    compile_for_both(render(Program(pair[:1], casts.cast(element(0, pair[0]), pair[1])), 0).source)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        source("moves", UNIT=16),
+        source("reductions", WIDE=FLOAT32, OP=SUM, LANES=4),
+        rendered(table.TANH, FLOAT32),
+    ],
+    ids=lambda program: program.name,
+)
+def test_loads_are_wide_and_nothing_is_atomic_or_spilled(program):
+    ptx = nvrtc.compiled(program, 90, "PTX").decode()
+    assert re.search(r"ld\.global(\.nc)?\.(v4\.[a-z]32|v2\.[a-z]64)", ptx)
+    assert not re.search(r"\b(atom|red)\.|\.local", ptx)
+
+
+def test_the_launcher_over_a_stand_in_driver(tmp_path):
+    need("torch"), devices.queue()
+    if sys.platform != "linux" or not shutil.which("cc"):
+        missing("needs Linux and a C compiler")
+    library = tmp_path / "libcuda.so.1"
+    build = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library]
+    subprocess.run([*build, ROOT / "tests/support/driver.c"], check=True)
+    command = [sys.executable, "-m", "tests.support.driver", library]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr[-3000:]
+    written = re.findall(
+        r"^KERNEL (\w+)", "".join(p.read_text() for p in KERNELS.glob("*.c")), re.M
+    )
+    assert done.stdout.partition("results agree;")[2].split() == sorted([*written, "map"])
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "words"),
+    [
+        (
+            "sys.modules['cuda.bindings'] = None",
+            "needs cuda-bindings; install serrate's extra `cuda`",
+        ),
+        (
+            "from cuda.bindings import driver; driver.cuInit = lambda _: (driver.CUresult(100),)",
+            "needs NVIDIA's driver",
+        ),
+    ],
+)
+def test_a_missing_extra_or_driver_is_explained(sabotage, words):
+    printed = output_of(f"""
+        import sys
+        from serrate.backends.gpu.cuda import Cuda
+        {sabotage}
+        try:
+            Cuda(None, 0, int)
+        except ImportError as error:
+            print(error)
+    """)
+    assert words in printed
+
+
+def test_main_memory_does_not_fall_back_to_the_cpu():
+    with sr.use_backend("cuda"), pytest.raises(ValueError, match="move them to the GPU"):
+        sr.ragged.sum([[1.0]])
