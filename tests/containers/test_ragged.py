@@ -156,7 +156,7 @@ def test_strided_and_gapped_nested_tensors(torch):
         (lambda: sr.asragged([np.ones((1, 2)), np.ones((1, 3))]), ValueError, "first axis"),
         (lambda: sr.asragged([1, 2]), TypeError, r"^asragged: obj\[0\] must be a list or an array"),
         (lambda: sr.asragged(ROWS).with_values([1]), ValueError, "v must have 5 elements"),
-        (lambda: sr.asragged(ROWS).to("tf"), ValueError, "host must be 'numpy' or 'torch'"),
+        (lambda: sr.asragged(ROWS).to("tf"), ValueError, "host must be 'numpy', 'torch'"),
         (lambda: sr.asragged(ROWS).to("numpy", "cuda"), ValueError, "device must be None or"),
     ],
 )

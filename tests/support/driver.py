@@ -155,6 +155,7 @@ def check_torch(patch):
                 sr.ragged.mask(x),
                 sr.ragged.softmax(x),
             )
+            a.T.to_dense(), sr.sparse.max(a, 0), sr.sparse.matmul(a, x.values, reduce="mean")
             sr.ragged.sort(x), sr.ragged.cumsum(x), sr.split(x.values, 2)
             (
                 sr.sparse.softmax(sr.sparse.tanh(a)) @ x.values.clone().requires_grad_()

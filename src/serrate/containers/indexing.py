@@ -54,7 +54,7 @@ def select_rows(x: Ragged, ids: Any, argument: str) -> Ragged:
             raise IndexError(
                 f"a mask must have {rows} items, one for each row, but is {flags.shape}"
             )
-        return take_rows(x, np.flatnonzero(flags), overlapping=False)
+        return take_rows(x, np.flatnonzero(flags.as_numpy()), overlapping=False)
     found = arguments.integer_array(x._host, ids, argument).as_numpy()
     low, high = (int(found.min()), int(found.max())) if len(found) else (0, -1)
     if low < -rows or high >= rows:

@@ -15,6 +15,7 @@ from serrate.base.view import Array
 from serrate.containers.arithmetic import binary, unary
 from serrate.containers.container import Container, preview
 from serrate.containers.indexing import get_item
+from serrate.containers.masks import true_positions
 from serrate.containers.offsets import check_offsets, offsets_from_lengths, row_ids, running_sums
 from serrate.containers.rows import item_name, join_rows
 from serrate.containers.spans import Integers, numbers_of
@@ -96,14 +97,15 @@ class Ragged(Container):
         """
         host, cells = arguments.array(padded, "padded")
         flags = arguments.flags(host, mask, "mask")
-        if flags.ndim != 2 or flags.shape != cells.shape[:2]:
+        if len(flags.shape) != 2 or flags.shape != cells.shape[:2]:
             rule = f"the shape of the first two axes of padded, which is {cells.shape}"
             raise ValueError(f"mask must have {rule}, but has {flags.shape}")
-        kept = np.flatnonzero(flags)
+        rows, length = flags.shape
+        ends = host.from_numpy(np.arange(rows + 1) * length)
+        kept, offsets = true_positions(host, flags.owner.reshape(rows * length), ends)
         check_size(size, len(kept))
-        flat = cells.owner.reshape(flags.size, *cells.shape[2:])
-        values = run_on(host, Take(), flat, host.from_numpy(kept))
-        return Ragged(values, running_sums(np.count_nonzero(flags, axis=1)))
+        flat = cells.owner.reshape(rows * length, *cells.shape[2:])
+        return Ragged(run_on(host, Take(), flat, kept), offsets)
 
     @property
     def values(self) -> Array:

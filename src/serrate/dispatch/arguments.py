@@ -101,13 +101,13 @@ def beside(host: Host, obj: Any, argument: str, other: str = "x") -> View:
     return view
 
 
-def flags(host: Host, obj: Any, argument: str) -> NDArray[np.bool_]:
+def flags(host: Host, obj: Any, argument: str) -> View:
     """A boolean mask beside values of `host`."""
     view = beside(host, obj, argument, "the array of values")
     if view.dtype is not BOOL and view.nbytes:
         remedy = f"({argument} != 0).view(bool)" if host.has_int8_masks else f"{argument} != 0"
         raise TypeError(f"{argument} must be bool, but is {view.dtype}; pass {remedy}")
-    return view.as_numpy("|b1")
+    return view if view.nbytes else host.view(host.from_numpy(np.empty(view.shape, bool)), argument)
 
 
 def require_same_dtype(view: View, first: View, argument: str, other: str) -> None:

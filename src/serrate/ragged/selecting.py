@@ -11,6 +11,7 @@ from serrate.base.errors import named
 from serrate.base.view import Array
 from serrate.containers.foreign import to_ragged
 from serrate.containers.indexing import select_rows
+from serrate.containers.masks import true_positions
 from serrate.containers.offsets import first_true
 from serrate.containers.ragged import Ragged, check_size, elements_of
 from serrate.containers.spans import Integers, numbers_of, spans_as_rows, take_elements
@@ -77,12 +78,11 @@ def filter(x: Any, keep: Any, *, size: int | None = None) -> Any:
     """
     rows = Rows(x)
     flags = arguments.flags(rows.host, rows.beside_elements(keep, "keep").owner, "keep")
-    if flags.ndim != 1:
+    if len(flags.shape) != 1:
         raise ValueError(f"keep must be one bool for each element, but has shape {flags.shape}")
-    kept = np.flatnonzero(flags)
+    kept, offsets = true_positions(rows.host, flags.owner, rows.offsets.owner)
     check_size(size, len(kept))
-    values = take_elements(rows.host, rows.values.owner, rows.host.from_numpy(kept))
-    return rows.per_row(Ragged(values, np.searchsorted(kept, rows.level._bounds())))
+    return rows.per_row(Ragged(take_elements(rows.host, rows.values.owner, kept), offsets))
 
 
 @named("group")

@@ -15,7 +15,6 @@ from serrate.base.elementwise.expr import Expr, where
 from serrate.base.errors import named
 from serrate.base.view import Array, Shape
 from serrate.containers import values
-from serrate.containers.spans import numbers_of
 from serrate.containers.sparse import operands
 from serrate.containers.sparse.pattern import Pattern
 from serrate.dispatch.running import runner
@@ -24,7 +23,7 @@ from serrate.primitives.blocks import Take
 from serrate.primitives.elementwise import converted, formula
 from serrate.primitives.extremes import Extreme
 from serrate.primitives.ordering import Bucket
-from serrate.primitives.reductions import Sum
+from serrate.primitives.reductions import Broadcast, Sum
 from serrate.primitives.rowwise import Softmax
 
 
@@ -61,7 +60,7 @@ def _grouped(pattern: Pattern, kept: Shape) -> tuple[Array, Array]:
     if kept == (len(pattern.sizes) - 1,):
         order, offsets = pattern.by_column.groups(runner(host), pattern.columns, count)
     else:
-        order, offsets = runner(host)(Bucket(count), host.from_numpy(pattern.positions(kept)))
+        order, offsets = runner(host)(Bucket(count), pattern.places(kept))
     return order, offsets
 
 
@@ -116,6 +115,10 @@ def _is_zero(x: Expr) -> Expr:
     return x.equals(0)
 
 
+def _zero_if_empty(best: Expr, length: Expr) -> Expr:
+    return where(length > 0, best, 0)
+
+
 def _beside_zeros(best: Expr, implicit: Expr) -> Expr:
     return where((implicit > 0) & (best < 0), 0, best)
 
@@ -142,10 +145,17 @@ def max(x: Any, axis: Any = None) -> Array:
         raise ValueError(f"there must be a cell to take the maximum of, but axis = {axis} has none")
     run, wide = runner(host), accumulator(dtype)
     (best,) = run(Extreme("max", dtype), stored, offsets)
-    lengths = np.diff(numbers_of(host, offsets))
-    (best,) = run(Take(), best, host.from_numpy(np.where(lengths, np.arange(len(lengths)), -1)))
-    gaps = (min(cells, checks.MAX_INDEX) - lengths).reshape(-1, *[1] * (best.ndim - 1))
-    implicit = host.from_numpy(np.broadcast_to(gaps, best.shape))
+    lengths = host.compute(operator.sub, offsets[1:], offsets[:-1])
+    lengths = converted(run, lengths, host.view(lengths, "x").dtype, INT64)
+    each = math.prod(best.shape[1:])
+    (lengths,) = run(
+        Broadcast(len(best) * each, INT64),
+        lengths,
+        host.from_numpy(np.arange(len(best) + 1) * each),
+    )
+    lengths = lengths.reshape(best.shape)
+    implicit = host.compute(operator.sub, min(cells, checks.MAX_INDEX), lengths)
+    (best,) = run(formula(_zero_if_empty, wide, INT64), best, lengths)
     if host.wants_gradient([host.view(stored, "x")]):
         zeros = run(Sum(BOOL, INT64), *run(formula(_is_zero, dtype), stored), offsets)
         (best,) = run(formula(_sharing_with_zeros, wide, INT64, INT64), best, implicit, *zeros)

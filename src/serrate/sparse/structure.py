@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from serrate.base.memory import require_room
 from serrate.base.view import Shape
 from serrate.containers import values
 from serrate.containers.casting import cast
+from serrate.containers.masks import nonzero_positions
 from serrate.containers.sparse import entries, operands, pieces
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.formats import Coo
@@ -94,8 +94,7 @@ def prune(x: Any) -> Any:
     array([[1]])
     """
     a = operands.sparse(x, "x")
-    flags = a._host.to_numpy(a._host.compute(operator.ne, a._values, 0))
-    kept = np.flatnonzero(flags.any(axis=tuple(range(1, flags.ndim))))
+    kept = a._host.to_numpy(nonzero_positions(a._host, a._values))
     pattern = a._pattern.of_sorted([v[kept] for v in a._pattern.vectors()], a._pattern.sizes)
     return operands.in_kind_of(x, a._around(pattern, entries.taken(a._host, a._values, kept)))
 

@@ -14,6 +14,7 @@ from serrate.base import checks
 from serrate.base.errors import named
 from serrate.base.view import Array, Shape, View
 from serrate.containers.container import Container, preview
+from serrate.containers.masks import nonzero_positions
 from serrate.containers.sparse.pattern import Pattern
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import sparse_peer
@@ -133,8 +134,7 @@ class Sparse(Container):
         host = self._host
         values = host.view(self._values, "values")
         host.require_room([(self._shape, values.dtype)])
-        places = self._pattern.positions(tuple(range(self.sparse_dim)))
-        positions = host.view(host.from_numpy(places), "x")
+        positions = host.view(self._pattern.places(tuple(range(self.sparse_dim))), "x")
         cells = math.prod(self._shape[: self.sparse_dim])
         return run(host, Put(cells), values, positions).reshape(self._shape)
 
@@ -190,9 +190,9 @@ def split_shape(shape: Any, values: View, nnz: int, counted_by: str) -> tuple[Sh
 def nonzero_cells(host: Host, x: View, sparse_dim: int) -> tuple[NDArray[np.int64], Array]:
     """The indices and values of the cells that hold anything but zeros, NaN included."""
     cells = x.owner.reshape(math.prod(x.shape[:sparse_dim]), *x.shape[sparse_dim:])
-    flags = host.to_numpy(host.compute(operator.ne, cells, 0))
-    positions = np.flatnonzero(flags.any(axis=tuple(range(1, flags.ndim))))
+    kept = nonzero_positions(host, cells)
+    positions = host.to_numpy(kept)
     indices = np.empty((sparse_dim, 0), np.int64)
     if len(positions):
         indices = np.stack(np.unravel_index(positions, x.shape[:sparse_dim]))
-    return indices, run_on(host, Take(), cells, host.from_numpy(positions))
+    return indices, run_on(host, Take(), cells, kept)

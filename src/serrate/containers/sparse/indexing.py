@@ -49,7 +49,7 @@ def _ids(x: Sparse, index: Any, size: int, axis: str) -> Integers:
     if view.dtype is BOOL:
         if view.shape != (size,):
             raise IndexError(f"a mask for {axis} must have shape ({size},), but has {view.shape}")
-        return np.flatnonzero(arguments.flags(x._host, index, "index"))
+        return np.flatnonzero(arguments.flags(x._host, index, "index").as_numpy())
     ids = arguments.integer_array(x._host, index, "index", len(view.shape)).as_numpy()
     if ids.size and not -size <= int(ids.min()) <= int(ids.max()) < size:
         i = first_true(((ids < -size) | (ids >= size)).ravel()) or 0

@@ -16,6 +16,7 @@ from serrate.containers.sparse import entries
 from serrate.containers.sparse.entries import Indices
 from serrate.dispatch.running import runner
 from serrate.hosts.host import Host
+from serrate.primitives.elementwise import converted
 from serrate.primitives.ordering import Transposition
 
 
@@ -26,7 +27,16 @@ class Pattern:
     share one pattern, and so its caches.
     """
 
-    __slots__ = ("_compressed", "_runs", "_swapped", "by_column", "host", "sizes", "structure")
+    __slots__ = (
+        "_compressed",
+        "_places",
+        "_runs",
+        "_swapped",
+        "by_column",
+        "host",
+        "sizes",
+        "structure",
+    )
 
     def __init__(self, host: Host, structure: tuple[Array, ...], sizes: Shape) -> None:
         self.host = host
@@ -34,6 +44,7 @@ class Pattern:
         self.sizes = sizes
         self.by_column = Transposition()
         self._compressed: Pattern | None = None
+        self._places: dict[Shape, Array] = {}
         self._runs: Array = None
         self._swapped: tuple[Pattern, Array] | None = None
 
@@ -75,6 +86,13 @@ class Pattern:
         return entries.flat_positions(
             [vectors[i] for i in axes], tuple(self.sizes[i] for i in axes)
         )
+
+    def places(self, axes: Shape) -> Array:
+        """`positions`, as the host's array. On a device it is kept, so only one call waits."""
+        if axes in self._places:
+            return self._places[axes]
+        places = self.host.from_numpy(self.positions(axes))
+        return places if self.host.device == "cpu" else self._places.setdefault(axes, places)
 
     def index_type(self, sizes: Shape, nnz: int) -> DType:
         """For a pattern made from this one: int32 if that is this one's, and enough."""
@@ -122,9 +140,11 @@ class Pattern:
             run, count = runner(self.host), row_count(sizes)
             order, offsets = self.by_column.groups(run, self.columns, count)
             rows = self.by_column.rows(run, self.structure[0], self.columns, count)
-            name = self.index_type(sizes, self.nnz).name
-            structure = (self.host.to_numpy(x).astype(name, copy=False) for x in (offsets, rows))
-            result = Pattern(self.host, tuple(map(self.host.from_numpy, structure)), sizes), order
+            dtype = self.index_type(sizes, self.nnz)
+            structure = (
+                converted(run, x, self.host.view(x, "x").dtype, dtype) for x in (offsets, rows)
+            )
+            result = Pattern(self.host, tuple(structure), sizes), order
         else:
             vectors = self.vectors()
             pattern, order = self.of_unsorted([vectors[i] for i in axes], sizes)

@@ -79,9 +79,7 @@ def shifted_columns(pattern: Pattern, axes: Shape) -> tuple[Array, Transposition
     """Each entry's column among the matrices of these batch axes, laid end to end."""
     if not axes:
         return pattern.columns, pattern.by_column
-    return pattern.host.from_numpy(
-        pattern.positions((*axes, len(pattern.sizes) - 1))
-    ), Transposition()
+    return pattern.places((*axes, len(pattern.sizes) - 1)), Transposition()
 
 
 def _with_heads(x: Sparse, y: View, reduce: str) -> Array:

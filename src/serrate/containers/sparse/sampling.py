@@ -19,7 +19,7 @@ def along(pattern: Pattern, dense: View, axes: Shape) -> Array:
     if axes == (ndim - 1,):
         return run_on(host, LookUp(dense.dtype, pattern.by_column), dense.owner, pattern.columns)
     primitive = Take() if len(axes) == ndim else LookUp(dense.dtype)
-    return run_on(host, primitive, dense.owner, host.from_numpy(pattern.positions(axes)))
+    return run_on(host, primitive, dense.owner, pattern.places(axes))
 
 
 def broadcast_at(pattern: Pattern, dense: View, ndim: int, names: tuple[str, str]) -> Array:
