@@ -213,3 +213,19 @@ def test_the_gradient_of_sparse_times_sparse(torch):
     eye = sr.sparse.eye(2, like=first)
     sr.sparse.sum(eye.with_values(first) @ eye.with_values(torch.tensor([5.0, 7.0]))).backward()
     assert first.grad.tolist() == [5, 7]
+
+
+def test_small_duplicates_survive_on_every_back_end(anywhere):
+    for terms, total in (
+        ([1e16, 1, -1e16], 1),
+        ([2.0**53, 1, 1], 2**53 + 2),
+        ([np.inf, 1j], np.inf + 1j),
+    ):
+        assert sr.Coo([[0] * len(terms)], on(anywhere, terms), (1,)).values.tolist() == [total]
+
+
+def test_every_back_end_rounds_once(anywhere):
+    x = sr.Coo([[0, 1]], on(anywhere, [65519.9999, 1 + 2**-11 + 2**-30]), (2,))
+    assert sr.sparse.cast(x, "float16").values.tolist() == [65504, 1 + 2**-10]
+    x = sr.Coo([[0]], on(anywhere, np.float32([-1])), (1,))
+    assert sr.sparse.pow(x, 2**24 + 1).values.tolist() == [-1]

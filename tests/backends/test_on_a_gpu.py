@@ -16,7 +16,7 @@ def test_every_kernel_agrees_with_the_cpu(host, backend):
 def test_kernels_follow_the_current_stream_and_do_not_wait(torch):
     x = sr.Ragged(torch.ones(6, device="cuda"), [0, 2, 6])
     with sr.use_backend("cuda"):
-        sr.ragged.sum(x)
+        sr.ragged.sum(x), x.values.mul_(1), torch.cuda._sleep(1)  # loading a kernel may wait
         torch.cuda.synchronize()
         with torch.cuda.stream(stream := torch.cuda.Stream()):
             torch.cuda._sleep(10**9)
@@ -26,11 +26,12 @@ def test_kernels_follow_the_current_stream_and_do_not_wait(torch):
             assert sums.tolist() == [4, 8]
 
 
-def test_addresses_are_64_bit(torch):
+@pytest.mark.parametrize("backend", ["cuda", "portable"])
+def test_addresses_are_64_bit(backend, torch):
     x = sr.Ragged(torch.arange(1, 6, dtype=torch.int8, device="cuda"), range(6))
-    with sr.use_backend("cuda"):
+    with sr.use_backend(backend):
         padded = sr.ragged.pad(x, 2**30 + 1)
-    assert (padded[:, 0].tolist(), padded.count_nonzero().item()) == ([1, 2, 3, 4, 5], 5)
+    assert (padded[:, 0].tolist(), padded[:, 1:].amax().item()) == ([1, 2, 3, 4, 5], 0)
 
 
 def test_two_devices_and_too_much_memory_are_explained(torch):

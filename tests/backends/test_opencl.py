@@ -147,6 +147,42 @@ def test_it_waits_for_an_inputs_events_on_another_queue(queue):
     assert sr.unzip(values, lod, 1).queue == other
 
 
+def test_an_unfinished_upload_does_not_block(queue):
+    x, gate = cl.array.zeros(queue, 4, "int32"), cl.UserEvent(queue.context)
+    sr.split(x, 1)[0].get()
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    x.set(np.arange(4, dtype="int32"), async_=True)
+    (copy,) = sr.split(x, 1)
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert copy.get().tolist() == [0, 1, 2, 3]
+
+
+def test_another_queues_pool_does_not_reuse_an_input_too_soon(queue):
+    other, gate, ones = cl.CommandQueue(queue.context), cl.UserEvent(queue.context), np.ones(4)
+    pool = need("pyopencl.tools").MemoryPool(cl.tools.ImmediateAllocator(other))
+    first, second = put(ones), cl.array.to_device(other, ones, allocator=pool)
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    joined = sr.concat([first, second])
+    del second
+    reused = cl.array.empty(other, 4, float, allocator=pool).fill(-1)
+    other.flush()
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert (joined.get().tolist(), reused.get()[0]) == ([1] * 8, -1)
+
+
+def test_shared_virtual_memory(queue):
+    shared = need("pyopencl.tools").SVMAllocator(queue.context, queue=queue)
+    x = sr.Ragged(
+        *(cl.array.to_device(queue, np.array(z), allocator=shared) for z in (range(6), [1, 2, 6]))
+    )
+    assert (x.tolist(), sr.ragged.sum(x).tolist()) == ([[1], [2, 3, 4, 5]], [1, 14])
+
+
+def test_a_hub_in_a_sparse_product(queue):
+    hub = sr.Csr.from_dense(np.arange(1.0, 300_001)[None]).to("pyopencl", queue)
+    assert_same((hub @ sr.sparse.eye(300_000, like=hub)).values, hub.values)
+
+
 def test_slice_layer_allocates_on_the_device(queue):
     layer, x = sr.SliceLayer(1, [1]), put([[1, 2, 3]])
     outputs = layer.allocate(x)

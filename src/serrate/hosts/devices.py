@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -52,7 +53,7 @@ class Staged:
 
     def __init__(self, device: Host | None) -> None:
         """With no `device`, it only checks indices."""
-        self._device = device
+        self._device, self._process = device, os.getpid()
         self.RUN: dict[type, Any] = dict.fromkeys(cpu.RUN, self._run)
         self.longest_row = cpu.longest_row
         self.compressed_verdict = cpu.compressed_verdict
@@ -62,6 +63,8 @@ class Staged:
         if (device := self._device) is None:
             remedy = "move them to the GPU, or leave that use_backend block"
             raise ValueError(f"the cuda back end cannot run arrays in main memory; {remedy}")
+        if os.getpid() != self._process:
+            raise ValueError("OpenCL would hang after a fork; start this process with 'spawn'")
 
         def as_bytes(view: View) -> Any:
             return view.as_numpy(f"|V{view.dtype.size}")

@@ -22,7 +22,7 @@ from serrate.hosts import arithmetic
 from serrate.hosts.devices import DeviceHost
 from serrate.hosts.host import Host
 from serrate.hosts.numpy import NumPy, dtype_of, numpy_dtype
-from serrate.primitives.blocks import Concat
+from serrate.primitives.blocks import Concat, Slice
 
 
 class _Array(pyopencl.array.Array):
@@ -57,7 +57,7 @@ class _Array(pyopencl.array.Array):
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         if order != "C":
             return super().reshape(*shape, order=order)
-        packed = on_queue(self.queue).packed(self)
+        packed = self if self._layout().flags.c_contiguous else on_queue(self.queue).packed(self)
         return packed._laid_out(packed._layout().reshape(*shape))
 
     def swapaxes(self, first: int, second: int) -> Array:
@@ -175,12 +175,22 @@ class PyOpenCL(DeviceHost, NumPy):
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
         array, fetched = self.packed(array), np.empty(array.shape, array.dtype)
+        if fetched.size and not isinstance(array.base_data, cl.MemoryObjectHolder):
+            view = self.view(array, "x")  # shared virtual memory can be copied only whole
+            array = self.evaluate(
+                Slice([range(size) for size in view.shape]), [view], self.backend
+            )[0]
         if fetched.size:
             target, earlier = fetched.reshape(-1).view("u1"), array.events
             cl.enqueue_copy(
                 self.queue, target, array.base_data, src_offset=array.offset, wait_for=earlier
             )
         return fetched
+
+    def receive(self, array: Array, origin: Host) -> Array:
+        return (
+            array.with_queue(self.queue) if self.reaches(origin) else super().receive(array, origin)
+        )
 
     def join(self, arrays: Sequence[Array]) -> Array:
         views = [self.view(array, "rows") for array in arrays]

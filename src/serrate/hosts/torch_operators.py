@@ -24,7 +24,7 @@ class TorchOperators(Operators):
     @contextlib.contextmanager
     def quietly(self) -> Iterator[None]:
         try:
-            with torch.no_grad():
+            with torch.no_grad(), torch._C._DisableAutocast():
                 yield
         except torch.OutOfMemoryError as error:
             remedy = "free some, or use smaller batches"
@@ -52,7 +52,9 @@ class TorchOperators(Operators):
         return torch.searchsorted(ordered.contiguous(), x.contiguous(), right=True)
 
     def scatter(self, op: str, target: Array, ids: Array, x: Array) -> None:
-        if op == "sum":
+        if x.is_complex():  # torch would multiply it by 1, which turns infinity into NaN
+            torch.view_as_real(target).index_add_(0, ids, torch.view_as_real(x))
+        elif op == "sum":
             target.index_add_(0, ids, x)
         else:
             target.scatter_reduce_(0, beside(ids, x.ndim).expand_as(x), x, f"a{op}")

@@ -73,7 +73,7 @@ class Device(ABC):
     def computing(self, dtype: DType) -> DType:
         """The kernels' WIDE for a real dtype that is not a half type."""
         if dtype is FLOAT64 and not self.has_float64:
-            remedy = "use float32 values, or another device"
+            remedy = "use float32 values if these are not, or else another device"
             raise TypeError(f"this needs float64 arithmetic, which {self.name} lacks; {remedy}")
         return dtype if dtype.kind == "float" else INT64
 

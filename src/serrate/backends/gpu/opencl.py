@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import struct
 import threading
 import warnings
@@ -20,8 +21,17 @@ _ZERO = _word(0)
 
 # A kernel holds its arguments between their setting and its launch.
 _LOCK = threading.RLock()
-# By context and device, whose queues share them. They keep the context alive.
-_COMPILED: dict[tuple[int, int], dict[Any, Any]] = {}
+
+
+@functools.lru_cache(8)
+def _programs(context: Any, device: Any) -> dict[Any, Any]:
+    """Queues share them. They keep their context alive, so only the latest few are kept."""
+    return {}
+
+
+def _is_needed(event: Any) -> bool:
+    """Dropping the event of an unfinished copy from main memory would wait for it."""
+    return isinstance(event, cl.NannyEvent) and event.command_execution_status > 0
 
 
 @contextlib.contextmanager
@@ -44,7 +54,7 @@ class OpenCL(Device):
         self.queue, self.name = queue, name
         self.group = min(GROUP, 1 << device.max_work_group_size.bit_length() - 1)
         self.has_float64 = "cl_khr_fp64" in device.extensions.split()
-        self._compiled = _COMPILED.setdefault((queue.context.int_ptr, device.int_ptr), {})
+        self._compiled = _programs(queue.context, device)
 
     def _kernel(self, source: Source, name: str) -> Any:
         if source not in self._compiled:
@@ -75,6 +85,9 @@ class OpenCL(Device):
             else:
                 words += (None, _ZERO, _ZERO) if argument is None else (_word(argument),)
         earlier = [event for array in arrays for event in array.events]
+        others = {array.queue for array in arrays} - {self.queue, None}
+        for queue in others:
+            queue.flush()  # or its events might never come
         with _LOCK, reporting_memory(self.name):
             job = self._compiled.get((program, kernel)) or self._kernel(program, kernel)
             for i, word in enumerate(words):
@@ -84,4 +97,9 @@ class OpenCL(Device):
         # It follows all their earlier events, so it stands for them. Readers hold it too, so that a
         # later writer waits.
         for array in arrays:
-            array.events[:] = [event for event in array.events if event not in earlier] + [done]
+            array.events[:] = [e for e in array.events if e not in earlier or _is_needed(e)] + [
+                done
+            ]
+        for queue in others:  # whose pool could otherwise hand out an input's memory again too soon
+            self.queue.flush()
+            cl.enqueue_barrier(queue, wait_for=[done])

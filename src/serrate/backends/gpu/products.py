@@ -15,11 +15,17 @@ from serrate.base.elementwise.expr import Expr, where
 from serrate.base.view import View
 from serrate.primitives.elementwise import formula
 from serrate.primitives.ordering import Bucket
-from serrate.primitives.products import RIGHT, SparseProduct
+from serrate.primitives.products import PRODUCT, RIGHT, SparseProduct
 
 
 def _start_if_any(start: Expr, stop: Expr) -> Expr:
     return where(start < stop, start, -1)
+
+
+def _grouped(device: Device, ids: View, count: int) -> Sequence[View]:
+    results = device.memory.allocate(Bucket(count).results((ids,)))
+    bucket(device, Bucket(count), (ids,), results)
+    return results
 
 
 def sparse_product(
@@ -28,12 +34,13 @@ def sparse_product(
     (out,), structure = outputs, [index_vector(device, view) for view in inputs[2:]]
     require_product(primitive.result, inputs)
     lefts, rights, total = (structure[i].shape[0] for i in (1, 3, 5))
-    groups: list[View] = []
+    groups: Sequence[View | int] = ()
     if primitive.result == RIGHT:
         keys = device.temporary((lefts,), INT64)
         map_(device, formula(_start_if_any, INT64, INT64), structure[1:3], (keys,))
-        groups = device.memory.allocate(Bucket(rights).results((keys,)))
-        bucket(device, Bucket(rights), (keys,), groups)
+        groups = _grouped(device, keys, rights)
+    elif primitive.result == PRODUCT:
+        groups = *_grouped(device, structure[3], primitive.width), primitive.width
     device.each(
         source("products", WIDE=device.carrying(out.dtype)),
         ("of_left", "of_right", "of_product")[primitive.result],

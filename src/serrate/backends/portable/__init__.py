@@ -62,9 +62,14 @@ def _fill(
                 xp.read(out)[...] = result
 
 
+def _check(xp: Operators, test: Callable[..., int], *arguments: Any) -> int:
+    with xp.quietly():
+        return test(xp, *arguments)
+
+
 class Portable:
     def __init__(self, xp: Operators) -> None:
         self.RUN: dict[type, Any] = dict.fromkeys(_RESULTS, functools.partial(_fill, xp))
-        self.longest_row = functools.partial(checks.longest_row, xp)
-        self.compressed_verdict = functools.partial(checks.compressed_verdict, xp)
-        self.coordinates_verdict = functools.partial(checks.coordinates_verdict, xp)
+        self.longest_row = functools.partial(_check, xp, checks.longest_row)
+        self.compressed_verdict = functools.partial(_check, xp, checks.compressed_verdict)
+        self.coordinates_verdict = functools.partial(_check, xp, checks.coordinates_verdict)

@@ -38,7 +38,7 @@ def _call(xp: Operators, node: Expr, args: list[Array]) -> Array:
     if name == "abs":
         return abs(args[0]) if dtype.kind in ("int", "float") else args[0]
     if name == "pow":
-        return args[0] ** xp.astype(args[1], accumulator(dtype))
+        return xp.astype(xp.astype(args[0], xp.carrier(FLOAT32)) ** args[1], accumulator(dtype))
     return getattr(xp.module, _NUMPY_NAMES.get(name, name))(args[0])
 
 

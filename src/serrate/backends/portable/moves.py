@@ -28,37 +28,39 @@ def _gather(
     return [xp.module.where(valid, xp.bounded(x, ids), filler)]
 
 
-def _kept(
-    xp: Operators, how: Pad | Unpad, offsets: Array, length: int
-) -> tuple[Array, Array, Array]:
-    """For each row: its first element that fits, how many do, and the column where they start."""
-    counts = xp.module.clip(offsets[1:] - offsets[:-1], 0, length)
-    firsts = offsets[1:] - counts if how.keep_last else offsets[:-1]
-    return firsts, counts, length - counts if how.fill_first else counts * 0
+def _cells(xp: Operators, how: Pad | Unpad, offsets: Array, total: int, length: int) -> Array:
+    """Each element's cell in the flattened padded array, or -1. There is a row."""
+    counts, rows = (
+        xp.module.clip(offsets[1:] - offsets[:-1], 0, length),
+        xp.rows_of(offsets, 0, total),
+    )
+    places = xp.arange(0, total) - (offsets[1:] - counts if how.keep_last else offsets[:-1])[rows]
+    starts = xp.arange(0, len(counts)) * length + (length - counts if how.fill_first else 0)
+    return xp.module.where((places >= 0) & (places < counts[rows]), starts[rows] + places, -1)
+
+
+def _scatter(
+    xp: Operators, out: View, count: int, x: Array, ids: Array, fill: bytes = b""
+) -> list[Array]:
+    """`count` cells of fill, with `x` at `ids`. One more cell takes what has no place."""
+    dtype = held_as(out.dtype)
+    result = xp.full((count + 1, *x.shape[1:]), decode(fill, dtype) if fill else 0, dtype)
+    result[xp.module.where((ids >= 0) & (ids < count), ids, count)] = x
+    return [result[:count].reshape(out.shape)]
 
 
 def pad(xp: Operators, primitive: Pad, inputs: Views, outputs: Views) -> list[Array]:
-    firsts, counts, columns = _kept(xp, primitive, xp.indices(inputs[1]), primitive.length)
-    places = xp.arange(0, primitive.length) - columns[:, None]
-    valid = (places >= 0) & (places < counts[:, None])
-    return _gather(
-        xp, outputs[0], xp.read(inputs[0]), firsts[:, None] + places, valid, primitive.fill
-    )
+    x, (rows, length) = xp.read(inputs[0]), outputs[0].shape[:2]
+    cells = _cells(xp, primitive, xp.indices(inputs[1]), len(x), length)
+    return _scatter(xp, outputs[0], rows * length, x, cells, primitive.fill)
 
 
 def unpad(xp: Operators, primitive: Unpad, inputs: Views, outputs: Views) -> list[Array]:
-    (count, length, *cell), offsets = inputs[0].shape, xp.indices(inputs[1])
-    if not count:
+    rows, length, *cell = inputs[0].shape
+    if not rows:
         return [0]
-    rows = xp.rows_of(offsets, 0, primitive.total)
-    firsts, counts, columns = (x[rows] for x in _kept(xp, primitive, offsets, length))
-    places, cells = (
-        xp.arange(0, primitive.total) - firsts,
-        xp.read(inputs[0]).reshape(count * length, *cell),
-    )
-    return _gather(
-        xp, outputs[0], cells, rows * length + columns + places, (places >= 0) & (places < counts)
-    )
+    cells = _cells(xp, primitive, xp.indices(inputs[1]), primitive.total, length)
+    return _gather(xp, outputs[0], xp.read(inputs[0]).reshape(rows * length, *cell), cells, True)
 
 
 def split(xp: Operators, primitive: Split, inputs: Views, outputs: Views) -> list[Array]:
@@ -96,10 +98,7 @@ def take(xp: Operators, primitive: Take, inputs: Views, outputs: Views) -> list[
 
 
 def put(xp: Operators, primitive: Put, inputs: Views, outputs: Views) -> list[Array]:
-    count, ids = primitive.count, xp.indices(inputs[1])
-    result = xp.full((count + 1, *outputs[0].shape[1:]), 0, held_as(outputs[0].dtype))
-    result[xp.module.where((ids >= 0) & (ids < count), ids, count)] = xp.read(inputs[0])
-    return [result[:count]]
+    return _scatter(xp, outputs[0], primitive.count, xp.read(inputs[0]), xp.indices(inputs[1]))
 
 
 def broadcast(xp: Operators, primitive: Broadcast, inputs: Views, outputs: Views) -> list[Array]:

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from serrate.base.dtypes import BOOL, BY_NAME, COMPLEX128, FLOAT64, INT64, UINT64, DType
+from serrate.base.dtypes import (
+    BOOL,
+    BY_NAME,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    DType,
+)
 from serrate.base.view import Array, Shape, View
 
 # Temporaries that grow with elements times width are made for about this many numbers at a time.
@@ -56,6 +66,7 @@ class Operators(ABC):
 
     @contextlib.contextmanager
     def quietly(self) -> Iterator[None]:
+        """On the arrays' device, with no warnings, gradients or changes of dtype."""
         with np.errstate(all="ignore"):
             yield
 
@@ -72,11 +83,19 @@ class Operators(ABC):
         """As C does, between arrays that are `held_as` these dtypes."""
         if old is new or new is BOOL:
             return x if old is new else x != 0
-        if new.kind == "uint" and old.has_gradient:
+        if new.is_half and old is FLOAT64:
+            x = self._rounded_to_odd(x)
+        elif new.kind == "uint" and old.has_gradient:
             x = self.reinterpret(self.astype(x, UINT64), INT64)
         elif old.kind == "uint":
             x = self.reinterpret(x, old)
         return self.astype(x, held_as(new))
+
+    def _rounded_to_odd(self, x: Array) -> Array:
+        """As float32. Hosts go through that to a half type, and would round twice."""
+        y = self.astype(x, FLOAT32)
+        too_far, inexact = (self.astype(flags, INT32) for flags in (abs(y) > abs(x), y != x))
+        return self.reinterpret(self.reinterpret(y, INT32) - too_far | inexact, FLOAT32)
 
     def carrier(self, dtype: DType) -> DType:
         """What a long sum is added up in. The hosts add one term after another."""

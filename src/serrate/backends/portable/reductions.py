@@ -64,7 +64,7 @@ def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) 
         if is_float:
             xp.scatter("sum", nans, rows, xp.module.where(x == x, 0, x))
         xp.scatter(op, result, rows, xp.module.where(x == x, x, neutral) if is_float else x ^ sign)
-    return result + nans if is_float else result ^ sign
+    return xp.module.where(nans == nans, result, nans) if is_float else result ^ sign
 
 
 def _ordered(dtype: DType) -> DType:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from serrate.backends.portable.operators import Operators, beside
 from serrate.backends.portable.reductions import extremes, sums
-from serrate.base.dtypes import INT64, UINT64, DType
+from serrate.base.dtypes import INT64, UINT64, DType, real_part
 from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, View
 from serrate.primitives.reductions import ExactSum
@@ -55,11 +55,29 @@ def running_sum(xp: Operators, primitive: RunningSum, inputs: Views, outputs: Vi
     return [xp.convert(x, carrier, primitive.dtype)]
 
 
+def _compensated(xp: Operators, values: View, rows: Array, count: int) -> Array:
+    """Rounded to a grid as coarse as its row's sum needs, the terms add up exactly in any order.
+
+    What the rounding left is added apart.
+    """
+    dtype, host = xp.carrier(values.dtype), xp.module
+    x = xp.numbers(values, dtype)
+    sizes = _row_sums(xp, abs(x), real_part(dtype), rows, count)
+    shifts = host.exp2(host.ceil(host.log2(sizes)) + 1)[rows]
+    usual, shifts = host.isfinite(shifts), shifts * (1 + 1j) if dtype.kind == "complex" else shifts
+    coarse = host.where(usual, x + shifts - shifts, x)
+    parts = (
+        _row_sums(xp, z, dtype, rows, count) for z in (coarse, host.where(usual, x - coarse, 0))
+    )
+    first, second = parts
+    return host.where(second == 0, first, first + second)
+
+
 def exact_sum(xp: Operators, primitive: ExactSum, inputs: Views, outputs: Views) -> list[Array]:
     dtype, count = primitive.dtype, outputs[0].shape[0]
     rows = xp.rows_of(xp.indices(inputs[1]), 0, inputs[0].shape[0])
     if dtype.has_gradient:
-        return [_row_sums(xp, xp.read(inputs[0]), dtype, rows, count)]
+        return [xp.astype(_compensated(xp, inputs[0], rows, count), dtype)]
     x, mask = xp.numbers(inputs[0], INT64), 2**32 - 1
     # The two halves of each term are added apart, so neither overflows.
     low, high = (

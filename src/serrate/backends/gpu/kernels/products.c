@@ -31,14 +31,32 @@ FUNCTION span product_row(array left_offsets, array offsets, i64 rows, i64 total
     return span_of(offsets, lesser(row_of(left_offsets, rows, e), rows - 1), total);
 }
 
-KERNEL of_product(STRUCTURE) {
-    OPEN_STRUCTURE;
+// The last of a span of rising starts that is at most `f`, or the one before the span.
+FUNCTION i64 last_up_to(array starts, span s, i64 f) {
+    while (s.start < s.stop) {
+        const i64 middle = (s.start + s.stop) >> 1;
+        if (index_at(starts, middle) <= f) s.start = middle + 1;
+        else s.stop = middle;
+    }
+    return s.start - 1;
+}
+
+// `order` and `groups` are the right's entries by column. It walks whichever is shorter, the left's
+// row or the right's column, and searches the other.
+KERNEL of_product(STRUCTURE, ARRAY(order), ARRAY(groups), i64 width) {
+    OPEN_STRUCTURE; OPEN(order); OPEN(groups);
     FOR_EACH(k, total) {
-        const span s = span_of(left_offsets, lesser(row_of(offsets, rows, k), rows - 1), lefts);
+        const i64 own = within(index_at(columns, k), 0, width - 1);
+        const span row = span_of(left_offsets, lesser(row_of(offsets, rows, k), rows - 1), lefts);
+        const span column = span_of(groups, own, rights);
+        const bool by_row = row.stop - row.start <= column.stop - column.start;
         wide sum = 0;
-        for (i64 e = s.start; e < s.stop; e++) {
-            const i64 f = entry_in(right_columns, met_by(starts, stops, e, rights), index_at(columns, k));
-            if (f >= 0) sum += number_at(first, e) * number_at(second, f);
+        for (i64 i = by_row ? row.start : column.start; i < (by_row ? row.stop : column.stop); i++) {
+            const i64 f = by_row ? entry_in(right_columns, met_by(starts, stops, i, rights), own)
+                                 : within(index_at(order, i), 0, rights - 1);
+            const i64 e = by_row ? i : last_up_to(starts, row, f);
+            if (f >= 0 && e >= row.start && f < index_at(stops, e))
+                sum += number_at(first, e) * number_at(second, f);
         }
         set_number(out, k, sum);
     }
