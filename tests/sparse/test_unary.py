@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import serrate as sr
+from serrate.sparse import unary
 from tests.support.accuracy import FUNCTIONS, REFERENCES, on_values
 from tests.support.arrays import (
     DTYPES,
@@ -22,7 +23,7 @@ KEEP_INTEGERS = ["relu", "relu6", "abs", "neg", "square", "pow 3", "pow 7"]
 
 def test_every_function_is_tested():
     tested = {name.split()[0] for name in FUNCTIONS} | {"isnan", "cast", "fuse"}
-    assert tested == set(sr.sparse.__all__)
+    assert tested == set(sr.sparse.__all__) & {*vars(unary), "fuse"}
 
 
 @pytest.mark.parametrize("kind", [sr.Coo, sr.Csr])

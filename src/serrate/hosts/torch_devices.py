@@ -82,15 +82,15 @@ class TorchDevice(DeviceHost, Torch):
 @functools.cache
 def on_device(device: Any) -> Host:
     """For a tensor's own `device`."""
-    if device.type == "meta":
-        raise ValueError("tensors must hold data, but one is on meta; move it to a real device")
-    return TorchDevice(device)
+    return TORCH if device.type == "meta" else TorchDevice(device)  # whose `view` refuses it
 
 
 def host_for(device: Any) -> Host:
     """For a device as a caller names it, which may leave out its index."""
     try:
-        return TORCH.at(torch.empty(0, device=device))
+        if (probe := torch.empty(0, device=device)).is_meta:
+            raise RuntimeError("it holds no data")
+        return TORCH.at(probe)
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(
