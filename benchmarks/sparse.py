@@ -14,7 +14,6 @@ from torch.nn.functional import embedding_bag
 
 import serrate as sr
 from benchmarks import inputs
-from benchmarks.ragged import SUMS
 from benchmarks.workloads import Sides, Variant, hosted, workload
 
 # Nodes, edges and the kind of graph.
@@ -24,6 +23,11 @@ GRAPHS = {
     "power law": (200_000, 3_000_000, "power law"),
     "thin": (200_000, 1_000_000, "uniform"),
 }
+
+
+def _tolerance(variant: Variant) -> tuple[float, float]:
+    """The peers add in one float32 accumulator, which drifts over a row of a million entries."""
+    return 1e-4, 0.2 if variant.skewed else 1e-2
 
 
 def _edges(graph: str, variant: Variant) -> tuple[Any, Any, Any, tuple[int, int]]:
@@ -63,7 +67,9 @@ def _matmul(graph: str, width: int, variant: Variant) -> Sides:
         "embedding_bag": functools.partial(_bag, matrix, tensor.values(), table),
     }
     return Sides(
-        functools.partial(sr.sparse.matmul, x, hosted(variant, dense)), peers, tolerance=SUMS
+        functools.partial(sr.sparse.matmul, x, hosted(variant, dense)),
+        peers,
+        tolerance=_tolerance(variant),
     )
 
 
@@ -77,7 +83,11 @@ def _from_edges(graph: str, variant: Variant) -> Sides:
         "torch": lambda: tensor().to_sparse_csr(),
     }
     given = (hosted(variant, array) for array in arrays)
-    return Sides(functools.partial(sr.Csr.from_edges, *given, shape=shape), peers, tolerance=SUMS)
+    return Sides(
+        functools.partial(sr.Csr.from_edges, *given, shape=shape),
+        peers,
+        tolerance=_tolerance(variant),
+    )
 
 
 def _masked_matmul(graph: str, variant: Variant) -> Sides:
@@ -86,7 +96,7 @@ def _masked_matmul(graph: str, variant: Variant) -> Sides:
     both = map(torch.from_numpy, (a, b.T))
     peers = {"torch": functools.partial(torch.sparse.sampled_addmm, tensor, *both, beta=0)}
     ours = functools.partial(sr.sparse.masked_matmul, hosted(variant, a), hosted(variant, b.T), x)
-    return Sides(ours, peers, tolerance=SUMS)
+    return Sides(ours, peers, tolerance=_tolerance(variant))
 
 
 def _gradients(graph: str, variant: Variant) -> Sides:
@@ -102,7 +112,9 @@ def _gradients(graph: str, variant: Variant) -> Sides:
 
     peers = {"embedding_bag": lambda: with_gradients(lambda: _bag(matrix, *leaves))}
     return Sides(
-        lambda: with_gradients(lambda: x.with_values(weights) @ table), peers, tolerance=SUMS
+        lambda: with_gradients(lambda: x.with_values(weights) @ table),
+        peers,
+        tolerance=_tolerance(variant),
     )
 
 
@@ -110,7 +122,7 @@ def _two_patterns(operation: Callable[[Any, Any], Any], graph: str, variant: Var
     left = _matrices(graph, variant)
     right = _from_scipy(left[0].T.tocsr(), variant)
     on_scipy, on_torch, ours = (functools.partial(operation, *pair) for pair in zip(left, right))
-    return Sides(ours, {"SciPy": on_scipy, "torch": on_torch}, tolerance=SUMS)
+    return Sides(ours, {"SciPy": on_scipy, "torch": on_torch}, tolerance=_tolerance(variant))
 
 
 def _transpose(graph: str, variant: Variant) -> Sides:

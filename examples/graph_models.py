@@ -71,7 +71,7 @@ class Attention(torch.nn.Module):
     def forward(self, x: Tensor | sr.Csr, links: sr.Csr, network: Network) -> Tensor:
         h, own_head = x @ self.weight, torch.eye(len(self.sender))[:, :, None]
         both = own_head * torch.stack([self.sender, self.receiver])[:, None]
-        as_sender, as_receiver = (h @ both.view(-1, h.shape[1]).T).chunk(2, 1)
+        as_sender, as_receiver = (both.view(-1, h.shape[1]) @ h.T).T.chunk(2, 1)
         sent = sr.sparse.broadcast(as_sender, links, axis=1)
         received = sr.sparse.broadcast(as_receiver, links, axis=0)
         shares = sr.sparse.softmax(sr.sparse.leaky_relu(sent + received, 0.2))
