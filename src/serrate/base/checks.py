@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+
+from serrate.base.tracing import is_symbol
 
 MAX_INDEX = 2**63 - 1
 
@@ -33,8 +35,8 @@ def flag(value: Any, argument: str) -> bool:
 
 def integer(value: Any, argument: str) -> int:
     """An int of any host. A bool or a float, even a whole one, is refused."""
-    if type(value) is int:
-        return value
+    if type(value) is int or is_symbol(value):
+        return cast(int, value)
     if not is_bool(value) and getattr(value, "ndim", 0) == 0:
         try:
             return operator.index(value)
@@ -72,7 +74,7 @@ def counts(values: Any, argument: str) -> tuple[int, ...]:
     """A sequence of sizes."""
     numbers = tuple(integers(values, argument))
     for i, number in enumerate(numbers):
-        if not 0 <= number <= MAX_INDEX:
+        if not is_symbol(number) and not 0 <= number <= MAX_INDEX:
             raise ValueError(f"{argument}[{i}] must be from 0 to 2**63 - 1, but is {number}")
     return numbers
 

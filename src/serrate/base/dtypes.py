@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from serrate.base.tracing import is_symbol
+
 Kind = Literal["bool", "int", "uint", "float", "complex"]
 
 
@@ -62,7 +64,7 @@ SUPPORTED = "bool, an integer type, float16, bfloat16, float32, float64, complex
 
 def parse(dtype: Any) -> DType:
     """The type meant by a name, a Python type, or any host's dtype object."""
-    name = str(dtype).removeprefix("torch.")
+    name = str(dtype).removeprefix("torch.").removeprefix("paddle.")
     if name not in BY_NAME and dtype is not None:
         try:
             name = np.dtype(dtype).name
@@ -78,9 +80,25 @@ def real_part(dtype: DType) -> DType:
     return BY_NAME[f"float{4 * dtype.size}"] if dtype.kind == "complex" else dtype
 
 
+def narrowed(dtype: DType) -> DType:
+    """The type of half the size for one made of 64-bit numbers; any other type itself."""
+    return BY_NAME[f"{dtype.kind}{4 * dtype.size}"] if real_part(dtype).size == 8 else dtype
+
+
 def accumulator(dtype: DType) -> DType:
     """float32 for a half type; any other type itself."""
     return FLOAT32 if dtype.is_half else dtype
+
+
+def floats_first(a: DType, b: DType) -> DType:
+    """The type for arithmetic on both, where a float of any size takes in integers."""
+    floats = [dtype for dtype in (a, b) if dtype.has_gradient]
+    if len(floats) == 1 or a is b:
+        return (*floats, a)[0]
+    common = BY_NAME[np.promote_types(*(accumulator(dtype).name for dtype in (a, b))).name]
+    if common.has_gradient and not floats:
+        raise TypeError(f"no integer type holds both {a} and {b}; cast one first")
+    return common
 
 
 def as_number(value: Any, argument: str) -> int | float | complex:
@@ -89,6 +107,8 @@ def as_number(value: Any, argument: str) -> int | float | complex:
         if getattr(value, "requires_grad", False):
             raise TypeError(f"{argument} gets no gradient, but wants one; pass {argument}.item()")
         value = value.item()
+    if is_symbol(value):
+        value = value.node.pytype(value)
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real):

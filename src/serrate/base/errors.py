@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from serrate.base.compilers import is_compiling, uncompiled
-
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -23,13 +21,11 @@ def label(error: BaseException, name: str) -> None:
 
 
 def named(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Mark a public operator: its errors start with `name`."""
+    """Start a function's errors with `name`. An operator takes `dispatch.entry.public` instead."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def operator(*args: P.args, **kwargs: P.kwargs) -> R:
-            if is_compiling():
-                return uncompiled(operator)(*args, **kwargs)
             try:
                 return function(*args, **kwargs)
             except USER_ERRORS as error:

@@ -1,18 +1,28 @@
-"""Refuses results that cannot fit, before the operating system kills the process for them."""
+"""Memory for results. One that cannot fit is refused before the system kills the process."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import math
+import mmap
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 from serrate.base import machine
 from serrate.base.dtypes import DType
+from serrate.base.tracing import is_symbol
 from serrate.base.view import Shape
 
 Spec = tuple[Shape, DType]
 
 # Asking the system takes about 0.1 ms, under 1% of the time it takes to fill this much.
 CHECKED_BYTES = 64 << 20
+
+# NumPy asks for huge pages from this size up. torch and Paddle do not, and then spend most of a
+# large operator's time in page faults.
+HUGE_PAGES_FROM = 4 << 20
 
 
 def in_words(nbytes: int) -> str:
@@ -41,5 +51,21 @@ def too_large(specs: Sequence[Spec], reason: str = "which could not be allocated
 def require_room(specs: Sequence[Spec]) -> None:
     """Raise `MemoryError` unless the results fit. An overcommitting allocator would not."""
     nbytes = total(specs)
-    if nbytes >= CHECKED_BYTES and nbytes > (free := machine.free_memory()):
+    if (
+        not is_symbol(nbytes)
+        and nbytes >= CHECKED_BYTES
+        and nbytes > (free := machine.free_memory())
+    ):
         raise too_large(specs, f"but only {in_words(free)} of memory is free")
+
+
+@functools.cache
+def _madvise() -> Any:
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
+    return signature(("madvise", ctypes.CDLL(None)))
+
+
+def ask_for_huge_pages(address: int, nbytes: int) -> None:
+    if sys.platform == "linux":
+        skipped = -address % mmap.PAGESIZE
+        _madvise()(address + skipped, nbytes - skipped, mmap.MADV_HUGEPAGE)

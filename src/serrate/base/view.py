@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.base.dtypes import DType
+from serrate.base.tracing import NeedsData
 
 Array: TypeAlias = Any  # a dense array of any host
 Shape: TypeAlias = tuple[int, ...]
@@ -81,14 +82,14 @@ class View:
         low = self.address + sum(reach for reach in reaches if reach < 0)
         return low, low + sum(map(abs, reaches)) + self.dtype.size
 
-    def as_numpy(self, typestr: str | None = None) -> NDArray[Any]:
-        """A read-only NumPy array over the same memory, for use within one call."""
+    def as_numpy(self, typestr: str | None = None, writable: bool = False) -> NDArray[Any]:
+        """A NumPy array over the same memory, which keeps the owner alive."""
         typestr = typestr or np.dtype(self.dtype.name).str
         if self.nbytes == 0:
             return np.empty(self.shape, typestr)
         interface = {
             "version": 3,
-            "data": (self.address, True),
+            "data": (self.address, not writable),
             "shape": tuple(self.shape),
             "strides": self.strides,
             "typestr": typestr,
@@ -142,6 +143,22 @@ class DeviceView(View):
     def index_at(self, i: int) -> int:
         return int(self.fetch(self.owner[i]))
 
-    def as_numpy(self, typestr: str | None = None) -> NDArray[Any]:
+    def as_numpy(self, typestr: str | None = None, writable: bool = False) -> NDArray[Any]:
         fetched = self.fetch(self.owner)
         return fetched.astype(typestr, copy=False) if typestr else fetched
+
+
+class TracedView(View):
+    """Of an array that has only a shape and a dtype."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: Shape, dtype: DType, owner: Array = None) -> None:
+        super().__init__(0, shape, None, dtype, owner)
+
+    def index_at(self, i: int) -> int:
+        return int(self.as_numpy()[i])
+
+    def as_numpy(self, typestr: str | None = None, writable: bool = False) -> NDArray[Any]:
+        remedy = "make this call outside the traced function"
+        raise NeedsData(f"the result's shape depends on data that is traced; {remedy}")

@@ -7,43 +7,70 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from serrate.base.errors import named
 from serrate.base.view import Array
+from serrate.containers.container import is_unrelated
 from serrate.containers.offsets import first_true
+from serrate.containers.plans import TracedPlanner, planner
 from serrate.containers.values import require_broadcast, with_scalar
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of
 
 if TYPE_CHECKING:
     from serrate.containers.ragged import Ragged
 
 
-def require_same_rows(
+def with_same_rows(
     x: Ragged, y: Ragged, names: tuple[str, str], depth: int | None = None
-) -> None:
-    """The offsets must be equal by value, at every level or the first `depth`."""
+) -> Ragged:
+    """`y`, whose offsets must equal those of `x` by value, at every level or the first `depth`.
+
+    Traced ones are compared when the graph is run, if it uses the result's offsets.
+    """
     first, second = names
     arguments.require_one_host(y._host, x._host, second, first)
     ours, theirs = x._levels()[:depth], y._levels()[:depth]
     rule = f"{first} and {second} must have the same rows"
     if len(ours) != len(theirs):
         raise ValueError(f"{rule}, but have {len(ours)} and {len(theirs)} ragged levels")
+    equal = []
     for level, (a, b) in enumerate(zip(ours, theirs)):
-        if a._offsets is b._offsets:
+        if a._offsets is b._offsets and a._total == b._total:
             continue
-        if len(a) != len(b):
-            raise ValueError(f"{rule}, but have {len(a)} and {len(b)} rows")
+        if a._count != b._count:
+            raise ValueError(f"{rule}, but have {a._count} and {b._count} rows")
+        at = planner(x._host, a._offsets, b._offsets)
+        if at.traced:
+            if a._total != b._total:
+                raise ValueError(f"{rule} and size, but have {a._total} and {b._total} values")
+            equal.append(a._planned(at) == b._planned(at))
+            continue
         lengths = [np.diff(z._bounds()) for z in (a, b)]
         if (row := first_true(lengths[0] != lengths[1])) is not None:
             found = f"has {lengths[0][row]} elements in {first} and {lengths[1][row]} in {second}"
             raise ValueError(f"{rule}, but {x._row_name(row, level)} {found}")
+    if not equal:
+        return y
+    traced, values = TracedPlanner(x._host), theirs[-1]._values
+    for b in reversed(theirs):
+        offsets = traced.required(b._offsets, traced.joined(equal), f"{rule}, but offsets differ")
+        values = y._new(values, offsets)
+    checked: Ragged = values
+    return checked
+
+
+def _operand(x: Ragged) -> Array:
+    """Unused values become ones, which put no NaN in a gradient."""
+    return x._levels()[-1]._in_use(x._elements(), 1)
 
 
 def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
     """Trailing axes broadcast among themselves, and never against the elements."""
     require_broadcast(a, b)
     ndim = max(a.ndim, b.ndim)
-    first, second = (z[(slice(None), *[None] * (ndim - z.ndim))] for z in (a, b))
+    first, second = (
+        z if z.ndim == ndim else z[(slice(None), *[None] * (ndim - z.ndim))] for z in (a, b)
+    )
     return first, second
 
 
@@ -52,18 +79,17 @@ def _with_scalar(x: Ragged, operation: Callable[..., Array], other: Any, reflect
         remedy = "sr.ragged.broadcast gives each row's elements a value"
         found = f"an array of shape {tuple(other.shape)}; {remedy}"
         raise TypeError(f"the other operand must be a scalar or a Ragged, but is {found}")
-    return with_scalar(x._host, x._elements(), operation, other, reflected)
+    return with_scalar(x._host, _operand(x), operation, other, reflected)
 
 
 def binary(symbol: str, operation: Callable[..., Array], reflected: bool = False) -> Any:
-    @named(f"Ragged {symbol}")
+    @public(f"Ragged {symbol}")
     def method(x: Ragged, other: Any) -> Any:
+        x = x._resolved()
         if isinstance(other, type(x)):
-            require_same_rows(x, other, ("the left operand", "the right"))
-            return x._around(
-                x._host.compute(operation, *_aligned(x._elements(), other._elements()))
-            )
-        if other is None or isinstance(other, str):
+            y = with_same_rows(x, other._resolved(), ("the left operand", "the right"))
+            return x._around(x._host.compute(operation, *_aligned(_operand(x), _operand(y))))
+        if is_unrelated(other):
             return NotImplemented
         return x._around(_with_scalar(x, operation, other, reflected))
 
@@ -71,4 +97,9 @@ def binary(symbol: str, operation: Callable[..., Array], reflected: bool = False
 
 
 def unary(symbol: str, operation: Callable[..., Array]) -> Any:
-    return named(f"Ragged {symbol}")(lambda x: x._around(x._host.compute(operation, x._elements())))
+    @public(f"Ragged {symbol}")
+    def method(x: Ragged) -> Any:
+        x = x._resolved()
+        return x._around(x._host.compute(operation, x._elements()))
+
+    return method

@@ -11,6 +11,7 @@ from serrate.base.elementwise import casts
 from serrate.base.elementwise.expr import checked, element
 from serrate.base.elementwise.program import Program
 from serrate.base.errors import UnfitValue
+from serrate.base.tracing import steps_of
 from serrate.base.view import Array, View
 from serrate.dispatch.running import run, run_on
 from serrate.hosts.host import Host
@@ -36,7 +37,7 @@ def cast(host: Host, x: View, dtype: DType, argument: str, whole: bool = False) 
         return host.as_complex(cast(host, parts, real_part(dtype), argument))
     if dtype.kind == "complex":
         real = cast(host, x, real_part(dtype), argument)[..., None]
-        beside_zeros = Unslice([range(size) for size in real.shape], (*x.shape, 2))
+        beside_zeros = Unslice(list(map(steps_of, real.shape)), (*x.shape, 2))
         return host.as_complex(run_on(host, beside_zeros, real))
     try:
         return run(host, _map(x.dtype, dtype, whole), x)

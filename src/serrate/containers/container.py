@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from serrate.base.dtypes import BFLOAT16, FLOAT32
-from serrate.base.view import Array
+from serrate.base.errors import USER_ERRORS
+from serrate.base.trees import TREES, Tree
+from serrate.base.view import Array, Shape
 from serrate.containers.casting import cast
 from serrate.dispatch.lookup import host_named
 from serrate.hosts.host import Host
@@ -31,15 +34,65 @@ class Container:
         stays = host == self._host.name and device is None
         return self._host if stays else host_named(host, device)
 
-    def _moved(self, array: Array, host: Host) -> Array:
-        return array if host is self._host else host.receive(array, self._host)
+    def _moved(self, array: Array, host: Host, device: Any = None) -> Array:
+        array = array if host is self._host else host.receive(array, self._host)
+        return array if device is None else host.placed(array, device)
+
+    def _parts(self) -> tuple[Sequence[Any], Shape]:
+        """The arrays, and the sizes that their shapes do not give."""
+        raise NotImplementedError
+
+    def _assume(self, arrays: Sequence[Any], sizes: Shape) -> None:
+        """The inverse of `_parts`. It looks at nothing, since a host may pass placeholders.
+
+        `_resolved` finds the host when an operator first needs it.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def _from_parts(cls, arrays: Sequence[Any], sizes: Shape) -> Self:
+        new = object.__new__(cls)
+        new._assume(arrays, sizes)
+        return new
+
+    def _resolved(self) -> Self:
+        raise NotImplementedError
+
+    def _summary(self) -> str:
+        raise NotImplementedError
+
+    def pin_memory(self) -> Self:
+        """With its tensors in page-locked memory, which a DataLoader's `pin_memory` asks for."""
+        arrays, sizes = self._parts()
+        return self._from_parts([pinned(array) for array in arrays], sizes)._resolved()
+
+    def __repr__(self) -> str:
+        try:
+            return f"{type(self).__name__}({self._resolved()._summary()})"
+        except USER_ERRORS:  # its arrays are traced, or placeholders
+            return f"{type(self).__name__}({', '.join(map(repr, self._parts()[0]))})"
+
+
+def is_unrelated(other: Any) -> bool:
+    """Whether an operand is of a kind that libraries compare with anything."""
+    return other is None or isinstance(other, str) or callable(other)
+
+
+def pinned(array: Array) -> Array:
+    """As in a DataLoader, what cannot be pinned stays as it is."""
+    return array.pin_memory() if hasattr(array, "pin_memory") else array
+
+
+def as_tree(kind: type[Container], *names: str) -> None:
+    """`names` are the properties that give its `_parts`."""
+    TREES.append(Tree(kind, names, kind._parts, kind._from_parts))
 
 
 def preview(host: Host, array: Array) -> str:
     """The first few items of an array, on one line."""
     if array.ndim > 1:
         return f"<{' x '.join(map(str, array.shape))}>"
-    view = host.view(array[:REPR_ITEMS], "x")
+    view = host.view(host.sliced(array, slice(REPR_ITEMS)), "x")
     if view.dtype is BFLOAT16:
         view = host.view(cast(host, view, FLOAT32, "x"), "x")
     items = [np.array2string(item, precision=4) for item in view.as_numpy()]

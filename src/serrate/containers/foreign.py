@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
-from serrate.base.errors import named
 from serrate.containers.ragged import Ragged, from_rows, nested
 from serrate.containers.rows import item_name, null_error
+from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of, ragged_peer_of
 from serrate.hosts.host import Lists, NullFound
 
 
 def to_ragged(obj: Any, argument: str, null_rows_are_empty: bool = False) -> Ragged:
     if isinstance(obj, Ragged):
-        return obj
+        return obj if obj._longest is not None else Ragged(obj._values, obj._offsets)
     if isinstance(obj, list | tuple) or (isinstance(obj, np.ndarray) and obj.dtype == object):
         return from_rows(obj, None, argument, null_rows_are_empty)
     peer = ragged_peer_of(obj)
@@ -44,7 +44,7 @@ def in_kind_of(given: Any, result: Any) -> Any:
     return result._packed(peer, given) if peer else result
 
 
-@named("asragged")
+@public("asragged")
 def asragged(obj: Any, *, nulls: str = "error") -> Ragged:
     """A `Ragged` from a list of rows, or over the memory of an Arrow, Awkward or nested array.
 

@@ -8,12 +8,21 @@ import numpy as np
 
 from serrate.base import checks
 from serrate.base.dtypes import BOOL
+from serrate.base.tracing import NeedsData, length_of, steps_of
 from serrate.base.view import Array
 from serrate.containers.container import Container
-from serrate.containers.offsets import first_true, running_sums
+from serrate.containers.offsets import first_true
+from serrate.containers.plans import (
+    Plan,
+    Planner,
+    TracedPlanner,
+    numbers_of,
+    planner,
+    sent,
+)
 from serrate.containers.spans import (
-    Integers,
     count_spans,
+    rows_within,
     spans_as_rows,
     take_elements,
     take_rows,
@@ -28,14 +37,13 @@ if TYPE_CHECKING:
     from serrate.containers.ragged import Ragged
 
 ALL = slice(None)
-_FAR = 2**62  # beyond any row, and safe to add a length to
 
 
 def is_array(index: Any) -> bool:
     return isinstance(index, list | range) or (host_of(index) is not None and index.ndim > 0)
 
 
-def bounds(window: slice, far: int = _FAR) -> tuple[int | None, int | None, int]:
+def bounds(window: slice, far: int = Planner.far) -> tuple[int | None, int | None, int]:
     start, stop, step = (
         None if n is None else max(-far, min(checks.integer(n, "a slice bound"), far))
         for n in (window.start, window.stop, window.step)
@@ -45,76 +53,83 @@ def bounds(window: slice, far: int = _FAR) -> tuple[int | None, int | None, int]
     return start, stop, step or 1
 
 
-def select_rows(x: Ragged, ids: Any, argument: str) -> Ragged:
+def select_rows(x: Ragged, ids: Any, argument: str, size: int | None = None) -> Ragged:
     """By a boolean mask, or by ids that may repeat and may count from the end."""
-    rows = len(x)
+    rows = x._count
     if arguments.array(ids, argument)[1].dtype is BOOL:
         flags = arguments.flags(x._host, ids, argument)
         if flags.shape != (rows,):
             raise IndexError(
                 f"a mask must have {rows} items, one for each row, but is {flags.shape}"
             )
-        return take_rows(x, np.flatnonzero(flags.as_numpy()), overlapping=False)
-    found = arguments.integer_array(x._host, ids, argument).as_numpy()
+        return take_rows(x, np.flatnonzero(numbers_of(x._host, flags.owner)), False, size)
+    view = arguments.integer_array(x._host, ids, argument)
+    if (at := planner(x._host, view.owner)).traced:
+        given = at.read(view.owner)
+        return take_rows(x, at.where(given < 0, given + rows, given), True, size)
+    found = view.as_numpy()
     low, high = (int(found.min()), int(found.max())) if len(found) else (0, -1)
     if low < -rows or high >= rows:
         i = first_true((found < -rows) | (found >= rows))
         raise IndexError(f"{argument}[{i}] = {found[i]} is out of range for {rows} rows")
     found = found.astype(np.int64, copy=False)
-    return take_rows(x, np.where(found < 0, found + rows, found) if low < 0 else found, True)
+    return take_rows(x, np.where(found < 0, found + rows, found) if low < 0 else found, True, size)
 
 
-def _row_range(x: Ragged, window: slice) -> Ragged:
-    rows = range(len(x))[slice(*bounds(window))]
-    if rows == range(len(x)):
+def row_range(x: Ragged, window: slice) -> Ragged:
+    if bounds(window) == (None, None, 1):
         return x
+    rows = steps_of(x._count, slice(*bounds(window)))
+    start, count = rows.start, length_of(rows)
     if rows.step == 1:
-        return x._new(x._values, x._offsets[rows.start : rows.start + len(rows) + 1])
-    return take_rows(x, np.arange(rows.start, rows.stop, rows.step), overlapping=False)
+        return x._new(x._values, x._host.sliced(x._offsets, slice(start, start + count + 1)))
+    at = planner(x._host, x._offsets)
+    return take_rows(x, at.arange(count) * min(max(rows.step, -at.far), at.far) + start, False)
 
 
 def _row(x: Ragged, index: Any) -> Array:
     i = checks.integer(index, "a row index")
     if not -len(x) <= i < len(x):
         raise IndexError(f"row {i} is out of range for {len(x)} rows")
-    start, stop = x._offsets[i % len(x) : i % len(x) + 2].tolist()
-    return x._values[start:stop]
+    ends = x._host.sliced(x._offsets, slice(i % len(x), i % len(x) + 2))
+    return indexed(x._host, x._values, [slice(*numbers_of(x._host, ends).tolist())])
 
 
-def _resolved(bound: int | None, lengths: Integers, default: Any, backward: bool) -> Any:
+def _resolved(at: Planner, bound: int | None, lengths: Plan, default: Any, backward: bool) -> Any:
     """Python's rule for a slice bound, for every row at once."""
     if bound is None:
         return default
-    return (
-        np.maximum(lengths + bound, -backward)
-        if bound < 0
-        else np.minimum(bound, lengths - backward)
-    )
+    if bound < 0:
+        return at.maximum(lengths + bound, -backward)
+    return at.minimum(lengths - int(backward), bound)
 
 
-def within_rows(x: Ragged, window: slice) -> Ragged:
+def within_rows(x: Ragged, window: slice, size: int | None = None) -> Ragged:
     """A copy of `row[window]` for each row."""
-    start, stop, step = bounds(window)
-    offsets, backward = x._bounds(), step < 0
-    lengths = np.diff(offsets)
-    firsts = _resolved(start, lengths, lengths - 1 if backward else lengths * 0, backward)
-    lasts = _resolved(stop, lengths, -1 if backward else lengths, backward)
-    counts, starts = np.maximum(-((firsts - lasts) // step), 0), offsets[:-1] + firsts
+    at = planner(x._host, x._offsets)
+    (start, stop, step), offsets = bounds(window, at.far), x._planned(at)
+    lengths, backward = offsets[1:] - offsets[:-1], bool(step < 0)
+    firsts = _resolved(at, start, lengths, lengths - 1 if backward else lengths * 0, backward)
+    lasts = _resolved(at, stop, lengths, -1 if backward else lengths, backward)
+    counts, starts = at.maximum(-((firsts - lasts) // step), 0), offsets[:-1] + firsts
     if step == 1:
-        return spans_as_rows(x, starts, counts, overlapping=False)
-    kept = running_sums(counts)
-    return x._new(take_elements(x._host, x._values, count_spans(x._host, starts, kept, step)), kept)
+        return spans_as_rows(at, x, starts, counts, False, size)
+    kept = rows_within(at, counts, x._total)
+    places = count_spans(x._host, starts, kept, step, total=x._total)
+    return x._new(take_elements(x._host, x._values, places), kept)
 
 
 def _column(x: Ragged, index: Any) -> Array:
-    i = checks.integer(index, "an index within rows")
-    offsets = x._bounds()
-    lengths = np.diff(offsets)
-    if (row := first_true(lengths <= min(max(i, ~i), _FAR))) is not None:
+    at, i = planner(x._host, x._offsets), checks.integer(index, "an index within rows")
+    offsets, near = x._planned(at), max(-at.far, min(i, at.far))
+    lengths = offsets[1:] - offsets[:-1]
+    places, fits = (offsets[:-1] if i >= 0 else offsets[1:]) + near, lengths > max(near, -near - 1)
+    if isinstance(at, TracedPlanner):
+        places = at.required(places, fits, f"Ragged[]: index {i} is out of range for a row")
+    elif (row := first_true(~fits)) is not None:
         found = f"row {row} of those selected, which has {lengths[row]} elements"
         raise IndexError(f"index {i} is out of range for {found}")
-    places = (offsets[:-1] if i >= 0 else offsets[1:]) + (i if len(lengths) else 0)
-    return take_elements(x._host, x._values, x._host.from_numpy(places))
+    return take_elements(x._host, x._values, sent(x._host, places))
 
 
 def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -140,8 +155,10 @@ def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
 def get_item(x: Ragged, key: Any) -> Array:
     rows, *rest = _spelled_out(x, key if isinstance(key, tuple) else (key,)) or (ALL,)
     if isinstance(rows, slice):
-        x = _row_range(x, rows)
+        x = row_range(x, rows)
     elif is_array(rows):
+        if planner(x._host, x._offsets, *[rows] * (host_of(rows) is x._host)).traced:
+            raise NeedsData("traced code must pass size=, so use sr.ragged.take(x, ids, size=...)")
         x = select_rows(x, rows, "index")
     else:
         return indexed(x._host, _row(x, rows), rest)
@@ -155,12 +172,16 @@ def get_item(x: Ragged, key: Any) -> Array:
 
 def indexed(host: Host, values: Array, key: list[Any]) -> Array:
     """`values[key]`, with the negative and huge steps that torch lacks."""
-    if isinstance(values, Container) or not any(
-        isinstance(k, slice) and not 0 < bounds(k)[2] < 2**31 for k in key
-    ):
+    if not key or isinstance(values, Container):
         return values[tuple(key)] if key else values
-    ranges = [range(size) for size in values.shape]
+    if not any(isinstance(k, slice) and not 0 < bounds(k)[2] < 2**31 for k in key):
+        items = (k for k in key if k is not None and k is not Ellipsis)
+        for item, size in zip(items, values.shape):  # JAX would take the nearest
+            if not isinstance(item, slice) and not -size <= item < size:
+                raise IndexError(f"index {item} is out of range for an axis of size {size}")
+        return host.sliced(values, tuple(key))
+    ranges = list(map(steps_of, values.shape))
     for axis, item in enumerate(k for k in key if k is not None and k is not Ellipsis):
-        ranges[axis] = ranges[axis][item] if isinstance(item, slice) else ranges[axis]
+        ranges[axis] = steps_of(values.shape[axis], item if isinstance(item, slice) else ALL)
     copy = run_on(host, Slice(ranges), values)
-    return copy[tuple(ALL if isinstance(item, slice) else item for item in key)]
+    return indexed(host, copy, [ALL if isinstance(item, slice) else item for item in key])

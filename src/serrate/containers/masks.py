@@ -9,10 +9,13 @@ import numpy as np
 
 from serrate.base.dtypes import BOOL, INT64
 from serrate.base.elementwise.expr import Expr, where
+from serrate.base.tracing import NeedsData
 from serrate.base.view import Array
+from serrate.containers.plans import TracedPlanner, planner, sent
+from serrate.containers.spans import check_size, required_size
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
-from serrate.primitives.blocks import Put
+from serrate.primitives.blocks import Put, Take
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import formula
 from serrate.primitives.reductions import LookUp, Sum
@@ -23,17 +26,39 @@ def _place(flag: Expr, count: Expr) -> Expr:
     return where(flag, count - 1, -1)
 
 
+def _counted(host: Host, flags: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    """Offsets of all flags as one row, each true flag's number or -1, and the new offsets."""
+    one_row = sent(host, planner(host, flags).ends(1, host.view(flags, "x").shape[0]))
+    counts = run_on(host, RunningSum(INT64), flags, one_row)
+    before = run_on(host, LookUp(INT64), counts, host.compute(operator.sub, offsets, 1))
+    return one_row, run_on(host, formula(_place, BOOL, INT64), flags, counts), before
+
+
 def true_positions(host: Host, flags: Array, offsets: Array) -> tuple[Array, Array]:
-    """The positions where a vector of flags holds, and how many come before each of `offsets`."""
+    """The positions where a vector of flags holds, and how many come before each of `offsets`.
+
+    The last offset is the number of flags.
+    """
     if host.device == "cpu" or not len(flags):
         kept = np.flatnonzero(host.to_numpy(flags))
         return host.from_numpy(kept), host.from_numpy(np.searchsorted(kept, host.to_numpy(offsets)))
-    one_row = host.from_numpy(np.array([0, len(flags)]))
-    counts = run_on(host, RunningSum(INT64), flags, one_row)
-    places = run_on(host, formula(_place, BOOL, INT64), flags, counts)
+    one_row, places, before = _counted(host, flags, offsets)
     every = run_on(host, CountRanges(len(flags), 1), one_row)
-    kept = run_on(host, Put(host.view(counts, "x").index_at(-1)), every, places)
-    return kept, run_on(host, LookUp(INT64), counts, host.compute(operator.sub, offsets, 1))
+    return run_on(host, Put(host.view(before, "x").index_at(-1)), every, places), before
+
+
+def kept_elements(
+    host: Host, values: Array, flags: Array, offsets: Array, size: int | None
+) -> tuple[Array, Array]:
+    """The values and offsets of rows without the elements whose flag is false."""
+    at = planner(host, flags, offsets)
+    if not isinstance(at, TracedPlanner):
+        kept, offsets = true_positions(host, flags, offsets)
+        check_size(size, kept.shape[0])
+        return run_on(host, Take(), values, kept), offsets
+    size = required_size(size)
+    _, places, before = _counted(host, at.in_use(offsets, flags), offsets)
+    return run_on(host, Put(size), values, places), at.minimum(before, size)
 
 
 def _is_true(count: Expr) -> Expr:
@@ -43,10 +68,12 @@ def _is_true(count: Expr) -> Expr:
 def nonzero_positions(host: Host, cells: Array) -> Array:
     """Which of the cells hold anything but zeros, NaN included."""
     flags, width = host.compute(operator.ne, cells, 0), math.prod(cells.shape[1:])
-    flags = flags.reshape(len(cells) * width)
+    if host.is_traced(flags):
+        raise NeedsData("the number of entries depends on traced values; do this outside the trace")
+    flags = host.reshaped(flags, (len(cells) * width,))
     if width != 1:
         offsets = host.from_numpy(np.arange(len(cells) + 1) * width)
         flags = run_on(
             host, formula(_is_true, INT64), run_on(host, Sum(BOOL, INT64), flags, offsets)
         )
-    return true_positions(host, flags, host.from_numpy(np.zeros(0, np.int64)))[0]
+    return true_positions(host, flags, host.from_numpy(np.array([len(cells)])))[0]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from serrate.base.checks import MAX_INDEX
 from serrate.base.errors import named
 from serrate.base.view import Array, View
-from serrate.dispatch.choice import backend_for
+from serrate.containers.plans import Plan, planner, running_sums
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.counting import CountRanges
@@ -20,11 +19,17 @@ def first_true(flags: NDArray[np.bool_]) -> int | None:
     return int(flags.argmax()) if flags.any() else None
 
 
-def check_offsets(host: Host, offsets: View, total: int, argument: str, within: str) -> int:
-    """The longest row, given offsets into the `total` elements of the argument `within`."""
+def check_offsets(host: Host, offsets: View, total: int, argument: str, within: str) -> int | None:
+    """The longest row, given offsets into the `total` elements of the argument `within`.
+
+    It is `None` if they are traced. Then kernels bound them, and nothing else is checked.
+    """
     if not offsets.shape[0]:
         raise ValueError(f"{argument} must hold at least one offset, but is empty; [0] is no rows")
-    longest = backend_for(host).longest_row(offsets, total)
+    if host.is_traced(offsets.owner):
+        return None
+    total = total if type(total) is int else MAX_INDEX
+    longest = host.chosen_backend().longest_row(offsets, total)
     if longest != BAD_OFFSETS:
         return longest
     found = offsets.as_numpy()
@@ -38,20 +43,16 @@ def check_offsets(host: Host, offsets: View, total: int, argument: str, within: 
     raise ValueError(f"{argument} {rule}, but {argument}[{i}] = {found[i]}")
 
 
-def offsets_from_lengths(lengths: View, limit: int, limit_is: str) -> NDArray[np.int64]:
+def offsets_from_lengths(host: Host, lengths: View, limit: int, limit_is: str) -> Plan:
     """Running sums of lengths, each from 0 to `limit`."""
+    if (at := planner(host, lengths.owner)).traced:
+        return at.running_sums(at.minimum(at.maximum(at.read(lengths.owner), 0), limit))
     found = lengths.as_numpy()
     if len(found) and not 0 <= int(found.min()) <= int(found.max()) <= limit:
         i = first_true((found < 0) | (found > limit))
         rule = f"from 0 to {limit}, {limit_is}"
         raise ValueError(f"lengths must be {rule}, but lengths[{i}] = {found[i]}")
     return running_sums(found)
-
-
-def running_sums(lengths: Any) -> NDArray[np.int64]:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
-    return offsets
 
 
 @named("row_ids")

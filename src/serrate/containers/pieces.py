@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from serrate.base.view import Array
-from serrate.containers.arithmetic import require_same_rows
+from serrate.containers.arithmetic import with_same_rows
 from serrate.containers.indexing import within_rows
-from serrate.containers.offsets import first_true, running_sums
+from serrate.containers.offsets import first_true
+from serrate.containers.plans import Integers, planner, running_sums
 from serrate.containers.ragged import Ragged
-from serrate.containers.spans import copy_spans, interleaved
+from serrate.containers.spans import copy_spans
 from serrate.dispatch import arguments
 
 
 def axes(x: Ragged) -> list[int | None]:
     """The size of each axis, with `None` for a ragged one."""
-    return [len(x), *[None] * len(x._levels()), *x._elements().shape[1:]]
+    return [x._count, *[None] * len(x._levels()), *x._elements().shape[1:]]
 
 
 def split_rows(
@@ -30,6 +31,9 @@ def split_rows(
     if axis:
         pieces = split_rows(x._values, sizes, axis - 1, on_dense)
         return [x._holding(x._host, piece, x._offsets) for piece in pieces]
+    if x._host.is_traced(x._offsets):  # each piece keeps all the values, and uses some
+        ends = itertools.pairwise([0, *itertools.accumulate(sizes)])
+        return [x._new(x._values, x._offsets[start : stop + 1]) for start, stop in ends]
     offsets, cuts = x._bounds(), running_sums(sizes)
     pieces = split_rows(x._values, np.diff(offsets[cuts]).tolist(), 0, on_dense)
     return [
@@ -43,7 +47,12 @@ def split_within(x: Ragged, points: Sequence[int], axis: int) -> list[Ragged]:
     if axis > 1:
         pieces = split_within(x._values, points, axis - 1)
         return [x._holding(x._host, piece, x._offsets) for piece in pieces]
-    lengths = np.diff(x._bounds())
+    if any(a > b or (a < 0) != (b < 0) for a, b in itertools.pairwise(points)):
+        _check_order(np.diff(x._bounds()), points)
+    return [within_rows(x, slice(*ends)) for ends in itertools.pairwise([None, *points, None])]
+
+
+def _check_order(lengths: Integers, points: Sequence[int]) -> None:
     places = [
         np.clip(p + lengths if p < 0 else p, 0, lengths) for p in np.clip(points, -(2**62), 2**62)
     ]
@@ -51,35 +60,42 @@ def split_within(x: Ragged, points: Sequence[int], axis: int) -> list[Ragged]:
         if (row := first_true(second < first)) is not None:
             pair = f"sections[{i + 1}] = {points[i + 1]} lies before sections[{i}] = {points[i]}"
             raise ValueError(f"sections must not go back along the axis, but in row {row} {pair}")
-    return [within_rows(x, slice(*ends)) for ends in itertools.pairwise([None, *points, None])]
 
 
-def check_alike(xs: Sequence[Ragged], axis: int) -> None:
-    first, depth = xs[0], len(xs[0]._levels())
+def alike(given: Sequence[Ragged], axis: int) -> list[Ragged]:
+    first, depth, xs = given[0], len(given[0]._levels()), list(given)
     for i, x in enumerate(xs[1:], 1):
         arguments.require_one_host(x._host, first._host, f"xs[{i}]", "xs[0]")
         if len(x._levels()) != depth:
             found = f"xs[{i}] has {len(x._levels())} and xs[0] has {depth}"
             raise ValueError(f"xs must have as many ragged levels as each other, but {found}")
-        if axis and len(x) != len(first):
+        if axis and x._count != first._count:
             found = f"xs[{i}] has {len(x)} and xs[0] has {len(first)}"
             raise ValueError(f"xs must have as many rows as each other, but {found}")
         if axis > 1:
-            require_same_rows(first, x, ("xs[0]", f"xs[{i}]"), axis - 1)
+            xs[i] = with_same_rows(first, x, ("xs[0]", f"xs[{i}]"), axis - 1)
+    return xs
 
 
 def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) -> Array:
     first = xs[0]
     if not isinstance(first, Ragged):
         # With no elements, a piece made from lists has only a guess for a dtype.
-        return on_dense([x for x in xs if axis or len(x)] or xs[:1], axis)
+        return on_dense([x for x in xs if axis or x.shape[0]] or xs[:1], axis)
     host = first._host
     values = concat_rows([x._values for x in xs], max(axis - 1, 0), on_dense)
     if axis > 1:
-        return first._holding(host, values, first._offsets)
-    offsets = [x._bounds() for x in xs]
-    if axis == 0:
-        return Ragged(values, running_sums(np.concatenate([np.diff(o) for o in offsets])))
-    bases = running_sums([o[-1] for o in offsets])
-    starts, spans = interleaved((o[:-1] + base, np.diff(o)) for o, base in zip(offsets, bases))
-    return Ragged(copy_spans(host, values, starts, spans, False), spans[:: len(xs)].copy())
+        return first._holding(host, values, xs[-1]._offsets)
+    at, totals = planner(host, *(x._offsets for x in xs)), [x._total for x in xs]
+    pieces = zip((x._planned(at) for x in xs), itertools.accumulate(totals, initial=0))
+    spans = [(offsets[:-1] + base, offsets[1:] - offsets[:-1]) for offsets, base in pieces]
+    if axis:
+        starts, ends = at.interleaved(spans)
+    else:
+        starts, ends = (
+            at.joined([s for s, _ in spans]),
+            at.running_sums(at.joined([n for _, n in spans])),
+        )
+    if axis or at.traced:  # traced pieces may have unused values between them
+        values = copy_spans(host, values, starts, ends, False, total=sum(totals))
+    return Ragged(values, ends[:: len(xs)] + 0 if axis else ends)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -11,27 +12,37 @@ import numpy as np
 
 from serrate.base import checks, dtypes
 from serrate.base.errors import named
-from serrate.base.view import Array
+from serrate.base.tracing import NeedsData
+from serrate.base.view import Array, Shape
 from serrate.containers.arithmetic import binary, unary
-from serrate.containers.container import Container, preview
+from serrate.containers.container import Container, as_tree, preview
 from serrate.containers.indexing import get_item
-from serrate.containers.masks import true_positions
-from serrate.containers.offsets import check_offsets, offsets_from_lengths, row_ids, running_sums
+from serrate.containers.masks import kept_elements
+from serrate.containers.offsets import check_offsets, offsets_from_lengths, row_ids
+from serrate.containers.plans import (
+    Integers,
+    Plan,
+    Planner,
+    TracedPlanner,
+    numbers_of,
+    planner,
+    running_sums,
+    sent,
+)
 from serrate.containers.rows import item_name, join_rows
-from serrate.containers.spans import Integers, numbers_of
 from serrate.dispatch import arguments
-from serrate.dispatch.lookup import ragged_peer
-from serrate.dispatch.running import run_on
+from serrate.dispatch.entry import is_compiling, public, untouched
+from serrate.dispatch.lookup import meet_jax, ragged_peer
 from serrate.hosts.host import Host, Lists, RaggedPeer
 from serrate.hosts.numpy import PLANNER
-from serrate.primitives.blocks import Take
 
 
 class Ragged(Container):
     """Rows of different lengths: row `r` is `values[offsets[r]:offsets[r + 1]]`.
 
     `values` has shape `[total, ...]`, or is itself a `Ragged`. Neither argument is copied.
-    Offsets that start above 0 or end early are rebased over a view of the values.
+    Offsets that start above 0 or end early are rebased over a view of the values. Traced ones
+    cannot be: the values outside them are ignored, and get a gradient of zero.
 
     >>> x = Ragged([1, 2, 3, 4, 5], [0, 3, 3, 5])
     >>> x.tolist()
@@ -44,23 +55,43 @@ class Ragged(Container):
     _densifier = "sr.ragged.pad(x)"
     _values: Array
     _offsets: Array
-    _longest: int
+    _longest: Any  # `None` while the offsets are unchecked. Then some values may be unused.
     _fetched: list[Integers]  # a copy of offsets that are on a device, once one was needed
 
-    @named("Ragged")
+    @untouched
     def __init__(self, values: Array, offsets: Array) -> None:
+        if is_compiling():
+            self._assume(*_made(values, offsets)._parts())
+        else:
+            self._build(values, offsets)
+
+    @named("Ragged")
+    def _build(self, values: Array, offsets: Array) -> None:
+        meet_jax()
         host, values, total = elements_of(values, "values")
         view = arguments.index_array(host, offsets, "offsets")
-        longest = check_offsets(host, view, total, "offsets", "values")
-        offsets, first, last = view.owner, view.index_at(0), view.index_at(-1)
+        longest, offsets = check_offsets(host, view, total, "offsets", "values"), view.owner
+        first, last = (0, total) if longest is None else (view.index_at(0), view.index_at(-1))
         if first or last != total:
-            values = values[first:last]
+            window = slice(first, last)
+            values = values[window] if isinstance(values, Ragged) else host.sliced(values, window)
             offsets = host.compute(operator.sub, offsets, first) if first else offsets
         self._fetched = []
         self._host, self._values, self._offsets, self._longest = host, values, offsets, longest
 
+    def _parts(self) -> tuple[Sequence[Any], Shape]:
+        return (self._values, self._offsets), ()
+
+    def _assume(self, arrays: Sequence[Any], sizes: Shape) -> None:
+        self._values, self._offsets = arrays
+        self._longest, self._fetched = None, []
+
+    def _resolved(self) -> Any:
+        """Checked, and without unused values, unless its offsets are traced."""
+        return self if self._longest is not None else Ragged(self._values, self._offsets)
+
     @staticmethod
-    @named("Ragged.from_rows")
+    @public("Ragged.from_rows")
     def from_rows(rows: Iterable[Any], dtype: Any = None) -> Ragged:
         """Copy rows, which are lists, arrays or tensors. Each depth of lists is a ragged level.
 
@@ -72,7 +103,7 @@ class Ragged(Container):
         return from_rows(rows, None if dtype is None else dtypes.parse(dtype), "rows")
 
     @staticmethod
-    @named("Ragged.from_lengths")
+    @public("Ragged.from_lengths")
     def from_lengths(values: Array, lengths: Array) -> Ragged:
         """Cut `values` into rows of `lengths`, which must use all of them.
 
@@ -81,14 +112,14 @@ class Ragged(Container):
         """
         host, values, total = elements_of(values, "values")
         view = arguments.integer_array(host, lengths, "lengths")
-        offsets = offsets_from_lengths(view, total, "the number of values")
-        if offsets[-1] != total:
+        offsets = offsets_from_lengths(host, view, total, "the number of values")
+        if not host.is_traced(view.owner) and offsets[-1] != total:
             rule = f"sum to {total}, the number of values"
             raise ValueError(f"lengths must {rule}, but sum to {offsets[-1]}")
         return Ragged(values, offsets)
 
     @staticmethod
-    @named("Ragged.from_mask")
+    @public("Ragged.from_mask")
     def from_mask(padded: Array, mask: Array, *, size: int | None = None) -> Ragged:
         """The cells of `padded` where the boolean `[rows, length]` mask holds.
 
@@ -101,11 +132,9 @@ class Ragged(Container):
             rule = f"the shape of the first two axes of padded, which is {cells.shape}"
             raise ValueError(f"mask must have {rule}, but has {flags.shape}")
         rows, length = flags.shape
-        ends = host.from_numpy(np.arange(rows + 1) * length)
-        kept, offsets = true_positions(host, flags.owner.reshape(rows * length), ends)
-        check_size(size, len(kept))
-        flat = cells.owner.reshape(rows * length, *cells.shape[2:])
-        return Ragged(run_on(host, Take(), flat, kept), offsets)
+        ends = sent(host, planner(host, flags.owner).ends(rows, length))
+        flat, keep = (host.reshaped(x.owner, (rows * length, *x.shape[2:])) for x in (cells, flags))
+        return Ragged(*kept_elements(host, flat, keep, ends, size))
 
     @property
     def values(self) -> Array:
@@ -118,19 +147,41 @@ class Ragged(Container):
         return self._offsets
 
     @property
+    @public("Ragged.lengths")
     def lengths(self) -> Array:
         """The number of elements in each row."""
-        return self._host.compute(operator.sub, self._offsets[1:], self._offsets[:-1])
+        x = self._resolved()
+        ends = (x._host.sliced(x._offsets, part) for part in (slice(1, None), slice(-1)))
+        return x._host.compute(operator.sub, *ends)
 
     @property
+    @public("Ragged.row_ids")
     def row_ids(self) -> Array:
-        """The row of each element."""
-        return row_ids(self._host, self._offsets, len(self._values))
+        """The row of each element; -1 for an unused one."""
+        x = self._resolved()
+        host, offsets = x._host, arguments.index_array(x._host, self._offsets, "offsets").owner
+        ids = row_ids(host, offsets, self._total)
+        is_tight = x._longest is not None and x._total == self._total
+        return ids if is_tight else TracedPlanner(host).in_use(offsets, ids, -1)
 
     @property
+    @public("Ragged.max_length")
     def max_length(self) -> int:
         """The length of the longest row, or 0 with no rows."""
-        return self._longest
+        longest: int | None = self._resolved()._longest
+        if longest is None:
+            raise NeedsData("it is not known in traced code; x.lengths.max() is, as an array")
+        return longest
+
+    @property
+    def _count(self) -> int:
+        """`len`, which may be a symbol."""
+        return _length(self._offsets) - 1
+
+    @property
+    def _total(self) -> int:
+        """The number of values, unused ones too."""
+        return self._values._count if isinstance(self._values, Ragged) else _length(self._values)
 
     @property
     def dtype(self) -> Any:
@@ -138,7 +189,7 @@ class Ragged(Container):
         return self._values.dtype
 
     def __len__(self) -> int:
-        return int(self._offsets.shape[0]) - 1
+        return self._count
 
     def __iter__(self) -> Iterator[Any]:
         return (self._values[a:b] for a, b in itertools.pairwise(self._offsets.tolist()))
@@ -148,46 +199,49 @@ class Ragged(Container):
         items = self._values.tolist()
         return [items[start:stop] for start, stop in itertools.pairwise(self._offsets.tolist())]
 
-    @named("Ragged.with_values")
+    @public("Ragged.with_values")
     def with_values(self, v: Array) -> Ragged:
         """The same rows of other values, whose dtype and trailing axes may differ."""
+        host = self._resolved()._host
         if isinstance(v, Ragged):
-            arguments.require_one_host(v._host, self._host, "v", "x")
+            arguments.require_one_host(v._resolved()._host, host, "v", "x")
         else:
-            v = arguments.same_host(self._host, v, "v", "x").owner
+            v = arguments.same_host(host, v, "v", "x").owner
         _, v, total = elements_of(v, "v")
-        if total != len(self._values):
-            raise ValueError(f"v must have {len(self._values)} elements, but has {total}")
-        return self._holding(self._host, v, self._offsets)
+        if total != self._total:
+            raise ValueError(f"v must have {self._total} elements, but has {total}")
+        return self._holding(host, v, self._offsets)
 
-    @named("Ragged.to")
+    @public("Ragged.to")
     def to(self, host: str, device: Any = None) -> Ragged:
         """The same rows on another host or device, sharing memory where the hosts allow."""
-        return self._on(self._host_for(host, device))
+        x: Ragged = self._resolved()
+        return x._on(x._host_for(host, device), device)
 
-    def _on(self, new: Host) -> Ragged:
+    def _on(self, new: Host, device: Any = None) -> Ragged:
         values = self._values
-        values = values._on(new) if isinstance(values, Ragged) else self._moved(values, new)
-        return self._holding(new, values, self._moved(self._offsets, new))
+        move = values._on if isinstance(values, Ragged) else functools.partial(self._moved, values)
+        return self._holding(new, move(new, device), self._moved(self._offsets, new, device))
 
-    @named("Ragged.to_native")
+    @public("Ragged.to_native")
     def to_native(self) -> Any:
         """An Arrow list array for NumPy, or a jagged nested tensor for torch."""
-        return self._packed(ragged_peer(self._host), None)
+        x = self._resolved()
+        return x._packed(ragged_peer(x._host), None)
 
     def _packed(self, peer: RaggedPeer, like: Any) -> Any:
         lists = Lists(self._elements(), [level._offsets for level in self._levels()])
         nested(*lists)  # the peers would trust offsets that were edited after construction
         return peer.pack(lists, self._longest, like)
 
-    @named("Ragged[]")
+    @public("Ragged[]")
     def __getitem__(self, key: Any) -> Any:
         """Rows by an int, a slice, ids or a mask; then a slice or an int within each row.
 
         >>> Ragged.from_rows([[1, 2, 3], [4], [5, 6]])[[2, 0], -2:].tolist()
         [[5, 6], [2, 3]]
         """
-        return get_item(self, key)
+        return get_item(self._resolved(), key)
 
     __add__, __radd__ = binary("+", operator.add), binary("+", operator.add, reflected=True)
     __sub__, __rsub__ = binary("-", operator.sub), binary("-", operator.sub, reflected=True)
@@ -235,24 +289,50 @@ class Ragged(Container):
 
     def _bounds(self) -> Integers:
         """The offsets as NumPy's int64. Only the first call waits for a device."""
-        if self._host.device == "cpu":
+        if self._host.device == "cpu" or self._host.is_traced(self._offsets):
             return numbers_of(self._host, self._offsets)
         self._fetched[:] = self._fetched or [numbers_of(self._host, self._offsets)]
         return self._fetched[0]
 
+    def _planned(self, at: Planner) -> Plan:
+        """The offsets."""
+        return at.read(self._offsets) if at.traced else self._bounds()
+
+    def _in_use(self, array: Array, otherwise: int = 0) -> Array:
+        """An array like the values, with `otherwise` and no gradient at any unused ones."""
+        if self._longest is not None:
+            return array
+        return TracedPlanner(self._host).in_use(self._offsets, array, otherwise)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Ragged, (self._values, self._offsets)
 
-    def __repr__(self) -> str:
-        start, values = self._host.to_numpy(self._offsets[:8]), self._values
+    def _summary(self) -> str:
+        host, values = self._host, self._values
+        start = host.to_numpy(host.sliced(self._offsets, slice(8)))
         lengths = preview(PLANNER, np.diff(start))
         shown = repr(values) if isinstance(values, Ragged) else preview(self._host, values)
-        return f"Ragged(rows={len(self)}, lengths={lengths}, values={shown}, dtype={self.dtype})"
+        return f"rows={len(self)}, lengths={lengths}, values={shown}, dtype={self.dtype}"
+
+
+as_tree(Ragged, "values", "offsets")
+
+
+@public("Ragged")
+def _made(values: Array, offsets: Array) -> Ragged:
+    return Ragged(values, offsets)
+
+
+def _length(array: Array) -> int:
+    """Paddle's static graphs have -1 for a size that is not known."""
+    length: int = array.shape[0]
+    return length if length >= 0 else arguments.array(array, "x")[1].shape[0]
 
 
 def elements_of(values: Array, argument: str) -> tuple[Host, Array, int]:
     if isinstance(values, Ragged):
-        return values._host, values, len(values)
+        values = values._resolved()
+        return values._host, values, values._count
     host, view = arguments.array(values, argument)
     if not view.shape:
         raise ValueError(f"{argument} must have at least one axis, but is 0-D")
@@ -272,14 +352,9 @@ def from_rows(
 ) -> Ragged:
     rows = list(rows)
     if set(map(type, rows)) == {Ragged}:  # joined by their values, so that empty ones keep a dtype
+        rows = [row._resolved() for row in rows]
         values = from_rows([row._values for row in rows], dtype, argument)._values
         lengths = np.concatenate([row._host.to_numpy(row.lengths) for row in rows])
         return nested(values, [running_sums(list(map(len, rows))), running_sums(lengths)])
     rows = [list(row) if type(row) is Ragged else row for row in rows]
     return nested(*join_rows(rows, dtype, argument, null_rows_are_empty))
-
-
-def check_size(size: int | None, total: int) -> None:
-    """`size` sets the result's length in traced code. Here the true length is known."""
-    if size is not None and checks.count(size, "size") < total:
-        raise ValueError(f"size must be at least {total}, the number of values, but is {size}")

@@ -14,7 +14,7 @@ from serrate.base import checks
 from serrate.base.dtypes import DType
 from serrate.base.view import Array
 from serrate.containers.casting import cast
-from serrate.containers.offsets import running_sums
+from serrate.containers.plans import running_sums
 from serrate.dispatch import arguments
 from serrate.dispatch.arguments import SEQUENCES
 from serrate.dispatch.lookup import host_of
@@ -123,6 +123,8 @@ def _join_arrays(
         if view.shape[1:] != first.shape[1:]:
             found = f"{name} has shape {view.shape} and {first_name} has {first.shape}"
             raise ValueError(f"rows may differ only in their first axis, but {found}")
+        if dtype is not None:
+            host.require_dtype(dtype)
         if dtype is None:
             arguments.require_same_dtype(view, first, name, first_name)
         elif dtype is not view.dtype:

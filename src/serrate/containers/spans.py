@@ -1,16 +1,17 @@
-"""New rows made of spans of old elements: the step that indexing and most row operators share."""
+"""New rows made of spans of old elements: the step that indexing and most row operators share.
+
+Traced plans cannot say how many elements they make, so `total` does. Those in no span are fill.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from serrate.base import checks
+from serrate.base.tracing import needs_argument
 from serrate.base.view import Array
 from serrate.containers.container import Container
-from serrate.containers.offsets import running_sums
+from serrate.containers.plans import Plan, Planner, planner, sent
 from serrate.dispatch.running import run, run_on
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Take
@@ -20,59 +21,82 @@ from serrate.primitives.ranges import CopyRanges
 if TYPE_CHECKING:
     from serrate.containers.ragged import Ragged
 
-Integers = NDArray[Any]
 
-
-def numbers_of(host: Host, array: Array) -> Integers:
-    """Offsets or ids, read as int64."""
-    return host.view(array, "x").as_numpy().astype(np.int64, copy=False)
-
-
-def interleaved(spans: Iterable[tuple[Integers, Integers]]) -> tuple[Integers, Integers]:
-    """Starts and offsets that give each row its span from each `(starts, lengths)` in turn."""
-    starts, lengths = (np.stack(arrays, axis=1).ravel() for arrays in zip(*spans))
-    return starts, running_sums(lengths)
+def _spans(host: Host, starts: Plan, offsets: Plan, total: int) -> tuple[int, Array, Array]:
+    """The number of elements, and offsets and starts that cover them all."""
+    at = planner(host, offsets)
+    if not at.traced:
+        return int(offsets[-1]), sent(host, offsets), sent(host, starts)
+    fill, ends = at.full(1, -1), [at.full(1, 0), at.minimum(offsets, total), at.full(1, total)]
+    return total, at.joined(ends), at.joined([fill, starts, fill])
 
 
 def count_spans(
-    host: Host, starts: Integers, offsets: Integers, step: int, fill: int = -1
+    host: Host, starts: Plan, offsets: Plan, step: int, fill: int = -1, total: int = 0
 ) -> Array:
     """Span `i` counts by `step` from `starts[i]`, or holds `fill` if that is negative."""
-    primitive = CountRanges(int(offsets[-1]), step, fill)
-    return run_on(host, primitive, host.from_numpy(offsets), host.from_numpy(starts))
+    total, *indices = _spans(host, starts, offsets, total)
+    return run_on(host, CountRanges(total, step, fill), *indices)
 
 
 def copy_spans(
     host: Host,
     values: Array,
-    starts: Integers,
-    offsets: Integers,
+    starts: Plan,
+    offsets: Plan,
     overlapping: bool,
     fill: bytes = b"",
+    total: int = 0,
 ) -> Array:
     """Span `i` is a copy of `values` from `starts[i]` on, or `fill` if that is negative."""
     if isinstance(values, Container):
-        ids = host.to_numpy(count_spans(host, starts, offsets, 1))
+        ids = count_spans(host, starts, offsets, 1, total=total)
         return take_rows(values, ids, overlapping)  # type: ignore[arg-type]
-    view = host.view(values, "x")
-    indices = (host.view(host.from_numpy(array), "x") for array in (offsets, starts))
-    return run(host, CopyRanges(int(offsets[-1]), view.dtype, overlapping, fill), view, *indices)
+    view, (total, *indices) = host.view(values, "x"), _spans(host, starts, offsets, total)
+    primitive = CopyRanges(total, view.dtype, overlapping, fill)
+    return run(host, primitive, view, *(host.view(array, "x") for array in indices))
 
 
-def spans_as_rows(x: Ragged, starts: Integers, lengths: Integers, overlapping: bool) -> Ragged:
-    offsets = running_sums(lengths)
-    return x._new(copy_spans(x._host, x._values, starts, offsets, overlapping), offsets)
+def required_size(size: Any) -> int:
+    if size is None:
+        raise needs_argument("size", "the length of the result's values")
+    return checks.count(size, "size")
 
 
-def take_rows(x: Ragged, ids: Integers, overlapping: bool) -> Ragged:
-    """The ids are in range and not negative."""
-    offsets = x._bounds()
-    starts = offsets.take(ids, mode="clip")
-    return spans_as_rows(x, starts, offsets[1:].take(ids) - starts, overlapping)
+def check_size(size: Any, total: int) -> None:
+    """Where the true length is known."""
+    if size is not None and checks.count(size, "size") < total:
+        raise ValueError(f"size must be at least {total}, the number of values, but is {size}")
+
+
+def rows_within(at: Planner, lengths: Plan, total: int) -> Plan:
+    """Offsets. Traced rows are cut where they pass `total`."""
+    offsets = at.running_sums(lengths)
+    return at.minimum(offsets, total) if at.traced else offsets
+
+
+def spans_as_rows(
+    at: Planner, x: Ragged, starts: Plan, lengths: Plan, overlapping: bool, size: int | None = None
+) -> Ragged:
+    """Spans that do not overlap need no more room than `x` has."""
+    total = required_size(size) if at.traced and (overlapping or size is not None) else x._total
+    offsets = rows_within(at, lengths, total)
+    if not at.traced:
+        check_size(size, offsets[-1])
+    values = copy_spans(x._host, x._values, starts, offsets, overlapping, total=total)
+    return x._new(values, offsets)
+
+
+def take_rows(x: Ragged, ids: Array, overlapping: bool, size: int | None = None) -> Ragged:
+    """The ids are in range and not negative; but a traced -1 gives an empty row."""
+    at = planner(x._host, x._offsets, ids)
+    offsets, ids = x._planned(at), at.read(ids)
+    starts = at.take(offsets, ids)
+    return spans_as_rows(at, x, starts, at.take(offsets, ids + 1) - starts, overlapping, size)
 
 
 def take_elements(host: Host, values: Array, indices: Array) -> Array:
     """`values[indices]`, where no index occurs twice."""
     if isinstance(values, Container):
-        return take_rows(values, numbers_of(host, indices), False)  # type: ignore[arg-type]
+        return take_rows(values, indices, False)  # type: ignore[arg-type]
     return run_on(host, Take(), values, indices)

@@ -10,6 +10,7 @@ import numpy as np
 
 from serrate.base import checks, dtypes
 from serrate.base.dtypes import DType
+from serrate.base.tracing import steps_of
 from serrate.base.view import Array
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
@@ -68,7 +69,7 @@ def permuted(array: Array, axes: Sequence[int]) -> Array:
 
 
 def copied(host: Host, array: Array) -> Array:
-    return run_on(host, Slice([range(size) for size in array.shape]), array)
+    return run_on(host, Slice(list(map(steps_of, array.shape))), array)
 
 
 def packed(host: Host, array: Array) -> Array:

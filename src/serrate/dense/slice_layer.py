@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from serrate.base import checks
@@ -9,8 +10,31 @@ from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.dense.slicing import equal_sizes, piece_targets, sizes_between
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public, untouched
 from serrate.dispatch.running import run_all, run_into
 from serrate.primitives.blocks import Split
+
+
+def _split(x: View, axis: int, points: Sequence[int], num_outputs: Any) -> Split:
+    axis = checks.axis(axis, len(x.shape))
+    size = x.shape[axis]
+    if not points:
+        if num_outputs is None:
+            raise ValueError("num_outputs must be given, since there are no slice_indices")
+        return Split(axis, equal_sizes(num_outputs, size, "num_outputs"))
+    if points[-1] >= size:
+        found = f"slice_indices[{len(points) - 1}] = {points[-1]}"
+        raise ValueError(f"slice_indices must be below {size}, the size of the axis, but {found}")
+    if num_outputs is not None and checks.integer(num_outputs, "num_outputs") != len(points) + 1:
+        rule = f"{len(points) + 1}, one more than there are slice_indices"
+        raise ValueError(f"num_outputs must be {rule}, but is {num_outputs}")
+    return Split(axis, sizes_between(points, size))
+
+
+@public("SliceLayer")
+def _pieces(x: Array, axis: int, points: Sequence[int], num_outputs: Any) -> list[Array]:
+    host, view = arguments.array(x, "x")
+    return list(run_all(host, _split(view, axis, points, num_outputs), view))
 
 
 class SliceLayer:
@@ -29,6 +53,7 @@ class SliceLayer:
 
     __slots__ = ("_axis", "_points")
 
+    @untouched
     @named("SliceLayer")
     def __init__(self, axis: int = 1, slice_indices: Any = None) -> None:
         self._axis = checks.integer(axis, "axis")
@@ -53,34 +78,14 @@ class SliceLayer:
         """The cut points; empty for equal parts."""
         return self._points
 
-    def _split(self, x: View, num_outputs: Any) -> Split:
-        axis = checks.axis(self._axis, len(x.shape))
-        size, points = x.shape[axis], self._points
-        if not points:
-            if num_outputs is None:
-                raise ValueError("num_outputs must be given, since there are no slice_indices")
-            return Split(axis, equal_sizes(num_outputs, size, "num_outputs"))
-        if points[-1] >= size:
-            found = f"slice_indices[{len(points) - 1}] = {points[-1]}"
-            raise ValueError(
-                f"slice_indices must be below {size}, the size of the axis, but {found}"
-            )
-        if (
-            num_outputs is not None
-            and checks.integer(num_outputs, "num_outputs") != len(points) + 1
-        ):
-            rule = f"{len(points) + 1}, one more than there are slice_indices"
-            raise ValueError(f"num_outputs must be {rule}, but is {num_outputs}")
-        return Split(axis, sizes_between(points, size))
-
-    @named("SliceLayer.allocate")
+    @public("SliceLayer.allocate")
     def allocate(self, x: Array, num_outputs: int | None = None) -> list[Array]:
         """Uninitialised outputs for arrays like `x`, on its host and device."""
         host, view = arguments.array(x, "x")
-        specs = self._split(view, num_outputs).results((view,))
+        specs = _split(view, self._axis, self._points, num_outputs).results((view,))
         return [output.owner for output in host.allocate(specs)]
 
-    @named("SliceLayer.forward")
+    @public("SliceLayer.forward")
     def forward(self, x: Array, outputs: list[Array]) -> list[Array]:
         """Fill `outputs`, whose sizes must sum to the axis, and return them. Allocates no array."""
         host, view = arguments.array(x, "x")
@@ -97,11 +102,10 @@ class SliceLayer:
         run_into(host, Split(axis, sizes), (view,), targets, names)
         return list(outputs)
 
-    @named("SliceLayer")
+    @untouched
     def __call__(self, x: Array, num_outputs: int | None = None) -> list[Array]:
         """Allocate and fill the outputs, with a gradient."""
-        host, view = arguments.array(x, "x")
-        return list(run_all(host, self._split(view, num_outputs), view))
+        return _pieces(x, self._axis, self._points, num_outputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SliceLayer, (self._axis, self._points)

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from serrate.base import checks
-from serrate.base.errors import named
+from serrate.base.tracing import steps_of
 from serrate.base.view import Array, View
 from serrate.containers import pieces
 from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
 from serrate.containers.sparse import operands
 from serrate.containers.sparse import pieces as sparse_pieces
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import is_dense
 from serrate.dispatch.running import run, run_all, run_into
 from serrate.dispatch.targets import target
@@ -26,7 +27,7 @@ MAX_PIECES = 1 << 24
 
 def equal_sizes(parts: Any, size: int, argument: str) -> list[int]:
     count = checks.count(parts, argument, 1)
-    if size % count:
+    if size % count != 0:
         raise ValueError(f"{argument} must divide the axis, of size {size}, but is {count}")
     if count > MAX_PIECES:
         raise ValueError(f"{argument} must be at most {MAX_PIECES}, but is {count}")
@@ -102,8 +103,7 @@ def _concat_ragged(given: Sequence[Any], axis: int, out: Any) -> Array:
     _refuse_out(out)
     xs = [to_ragged(x, f"xs[{i}]") for i, x in enumerate(given)]
     axis = checks.axis(axis, len(pieces.axes(xs[0])))
-    pieces.check_alike(xs, axis)
-    return in_kind_of(given[0], pieces.concat_rows(xs, axis, concat))
+    return in_kind_of(given[0], pieces.concat_rows(pieces.alike(xs, axis), axis, concat))
 
 
 def _split_sparse(given: Any, sections: Any, axis: int, sizes: Any, out: Any) -> list[Array]:
@@ -121,7 +121,7 @@ def _concat_sparse(given: Sequence[Any], axis: int, out: Any) -> Array:
     return operands.in_kind_of(given[0], joined)
 
 
-@named("split")
+@public("split")
 def split(
     x: Array, sections: Any = None, axis: int = 0, *, sizes: Any = None, out: Any = None
 ) -> list[Array]:
@@ -154,7 +154,7 @@ def split(
     return list(out)
 
 
-@named("concat")
+@public("concat")
 def concat(xs: Sequence[Array], axis: int = 0, *, out: Array = None) -> Array:
     """Join arrays of one dtype along `axis`: the inverse of `split`.
 
@@ -200,7 +200,7 @@ def _per_axis(values: Any, argument: str, count: int | None = None) -> list[int 
     ]
 
 
-@named("strided_slice")
+@public("strided_slice")
 def strided_slice(
     x: Array, *, starts: Any, ends: Any, axes: Any = None, steps: Any = None, out: Array = None
 ) -> Array:
@@ -220,7 +220,7 @@ def strided_slice(
     if count > ndim:
         raise ValueError(f"starts must have at most {ndim} items, one per axis, but has {count}")
     chosen = range(count) if axes is None else _per_axis(axes, "axes", count)
-    ranges, seen = [range(size) for size in view.shape], set()
+    ranges, seen = list(map(steps_of, view.shape)), set()
     for i, given in enumerate(chosen):
         axis = i if axes is None else checks.axis(given, ndim, f"axes[{i}]")
         if axis in seen:
@@ -228,5 +228,5 @@ def strided_slice(
         if strides[i] == 0:
             raise ValueError(f"steps must not be 0, but steps[{i}] is")
         seen.add(axis)
-        ranges[axis] = ranges[axis][firsts[i] : lasts[i] : strides[i]]
+        ranges[axis] = steps_of(view.shape[axis], slice(firsts[i], lasts[i], strides[i]))
     return run(host, Slice(ranges), view, out=out)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import builtins
 import functools
+import math
+import sys
 
 from serrate.base import checks
-from serrate.base.compilers import is_compiling, uncompiled
 from serrate.base.errors import USER_ERRORS, label
 from serrate.base.view import Array, View
 from serrate.containers.offsets import check_offsets
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import enrol, in_graph, is_compiling
 from serrate.dispatch.running import run
 from serrate.dispatch.targets import refuse_overlap
 from serrate.hosts.host import Host
@@ -23,7 +25,7 @@ def _flattened(host: Host, x: View, out: Array) -> View:
     if x.strides is not None:  # it may be copied
         host.require_room([(x.shape, x.dtype)])
         refuse_overlap(host, out, x.owner)
-    return host.view(x.owner.reshape(-1), "input")
+    return host.view(host.reshaped(x.owner, (math.prod(x.shape),)), "input")
 
 
 def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
@@ -39,17 +41,19 @@ def unzip(input: Array, lod: Array, len: int, *, out: Array = None) -> Array:
            [1, 0, 0, 0],
            [2, 4, 0, 0]])
     """
-    if is_compiling():
-        return uncompiled(unzip)(input, lod, len, out=out)
+    if "torch._dynamo" in sys.modules and is_compiling():
+        return in_graph(_KEY, (input, lod, len), {"out": out})
     try:
         host, values = arguments.array(input, "input")
         if builtins.len(values.shape) != 1:
             values = _flattened(host, values, out)
         offsets = arguments.index_array(host, lod, "lod")
-        if type(len) is not int or len < 0:
-            len = checks.count(len, "len")
+        pad = _pad_to(len) if type(len) is int and len >= 0 else Pad(checks.count(len, "len"))
         check_offsets(host, offsets, values.shape[0], "lod", "input")
-        return run(host, _pad_to(len), values, offsets, out=out)
-    except USER_ERRORS as error:  # `named` would be a twentieth of a small call
+        return run(host, pad, values, offsets, out=out)
+    except USER_ERRORS as error:  # `public` would be a twentieth of a small call
         label(error, "unzip")
         raise
+
+
+_KEY = enrol(unzip, "unzip")

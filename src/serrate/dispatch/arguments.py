@@ -22,7 +22,7 @@ def array(obj: Any, argument: str) -> tuple[Host, View]:
     host = NUMPY if type(obj) is np.ndarray else host_of(obj)
     if host is None:
         if not isinstance(obj, SEQUENCES):
-            rule = "a NumPy array, a torch tensor, a CuPy or PyOpenCL array, or a list"
+            rule = "an array of NumPy, torch, JAX, Paddle, CuPy or PyOpenCL, or a list"
             raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}")
         host, obj = _stacked(obj, argument)
     return host, host.view(obj, argument)

@@ -4,19 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from contextvars import ContextVar
 
-from serrate.backends.backend import Backend
 from serrate.base import checks
 from serrate.base.errors import named
-from serrate.hosts.host import Host
-
-FORCED: ContextVar[str | None] = ContextVar("serrate's back end", default=None)
-
-
-def backend_for(host: Host) -> Backend:
-    name = FORCED.get()
-    return host.backend if name is None else host.backend_named(name)
+from serrate.hosts.host import FORCED
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from serrate.hosts.host import Host, RaggedPeer, SparsePeer
 from serrate.hosts.numpy import NUMPY, require
 
 HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
+_HOSTS = ("numpy", "torch", "jax", "paddle", "cupy", "pyopencl")
 
 
 def host_named(name: str, device: Any = None) -> Host:
-    if checks.choice(name, "host", ("numpy", "torch", "cupy", "pyopencl")) == "numpy":
+    if checks.choice(name, "host", _HOSTS) == "numpy":
         if device is not None and str(device).partition(":")[0] != "cpu":
             raise ValueError(f"device must be None or 'cpu' for NumPy, but is {device!r}")
         return NUMPY
@@ -25,11 +26,21 @@ def host_named(name: str, device: Any = None) -> Host:
         from serrate.hosts.torch import TORCH
 
         return TORCH
+    if name == "jax":
+        from serrate.hosts.jax import JAX
+
+        return JAX
     module = importlib.import_module(
         f"serrate.hosts.{'torch_devices' if name == 'torch' else name}"
     )
     host: Host = module.host_for(device)
     return host
+
+
+def meet_jax() -> None:
+    """`jax.jit` takes a container of NumPy's arrays too, once it is registered as a pytree."""
+    if "jax" in sys.modules and "serrate.hosts.jax_trees" not in sys.modules:
+        importlib.import_module("serrate.hosts.jax_trees")
 
 
 def _is_of(obj: Any, module: str, name: str) -> bool:
@@ -44,6 +55,10 @@ def host_of(obj: Any) -> Host | None:
             host = HOST_BY_TYPE[type(obj)] = NUMPY
         elif _is_of(obj, "torch", "Tensor"):
             host = HOST_BY_TYPE[type(obj)] = host_named("torch")
+        elif _is_of(obj, "jax", "Array") or _is_of(obj, "jax.core", "Tracer"):
+            host = HOST_BY_TYPE[type(obj)] = host_named("jax")
+        elif _is_of(obj, "paddle", "Tensor") or _is_of(obj, "paddle.pir", "Value"):
+            host = HOST_BY_TYPE[type(obj)] = host_named("paddle")
         else:
             return _on_device(obj)
     return host.at(obj)
@@ -61,9 +76,8 @@ def _on_device(obj: Any) -> Host | None:
     return None
 
 
-def _require_containers(host: Host) -> None:
-    if host.name not in ("numpy", "torch"):
-        raise TypeError(f"serrate makes no container of {host.name}'s; call to('numpy') first")
+def _refuse_containers(host: Host) -> NoReturn:
+    raise TypeError(f"{host.name} has no such container of its own; call to('numpy') first")
 
 
 def is_dense(obj: Any) -> bool:
@@ -74,12 +88,17 @@ def is_dense(obj: Any) -> bool:
 
 def sparse_peer(host: Host) -> SparsePeer:
     """The library of the host's own sparse containers."""
-    _require_containers(host)
     if host is NUMPY:
         require("scipy.sparse", "a SciPy sparse array")
         from serrate.hosts.scipy import SCIPY
 
         return SCIPY
+    if host.name == "paddle":
+        from serrate.hosts.paddle_sparse import PADDLE_SPARSE
+
+        return PADDLE_SPARSE
+    if host.name != "torch":
+        _refuse_containers(host)
     from serrate.hosts.torch_sparse import TORCH_SPARSE
 
     return TORCH_SPARSE
@@ -91,21 +110,18 @@ def sparse_peer_of(obj: Any) -> SparsePeer | None:
     if host is None:
         scipy = sys.modules.get("scipy.sparse")
         return sparse_peer(NUMPY) if scipy and scipy.issparse(obj) else None
-    if host.is_dense(obj):
-        return None
-    from serrate.hosts.torch_sparse import is_sparse
-
-    return sparse_peer(host) if is_sparse(obj) else None
+    return None if host.is_dense(obj) or getattr(obj, "is_nested", False) else sparse_peer(host)
 
 
 def ragged_peer(host: Host) -> RaggedPeer:
     """The library of the host's own ragged containers."""
-    _require_containers(host)
     if host is NUMPY:
         require("pyarrow", "an Arrow list array")
         from serrate.hosts.arrow import ARROW
 
         return ARROW
+    if host.name != "torch":
+        _refuse_containers(host)
     from serrate.hosts.torch_nested import TORCH_NESTED
 
     return TORCH_NESTED

@@ -7,22 +7,25 @@ from math import prod
 
 from serrate.base.memory import CHECKED_BYTES
 from serrate.base.view import Array, View
-from serrate.dispatch.choice import FORCED, backend_for
 from serrate.dispatch.targets import check_targets, target
-from serrate.hosts.host import Host
+from serrate.hosts.host import FORCED, Host, Runner
 from serrate.primitives.primitive import Primitive, Run
 
 
 def evaluate(host: Host, primitive: Primitive, inputs: Sequence[View]) -> list[Array]:
     """The results, with no gradient."""
-    return host.evaluate(primitive, inputs, backend_for(host))
+    if host.records(inputs):
+        return list(
+            run_all(host, primitive, *(host.view(host.detached(v.owner), "x") for v in inputs))
+        )
+    return host.evaluate(primitive, inputs, host.chosen_backend())
 
 
 def run_all(host: Host, primitive: Primitive, *inputs: View) -> Sequence[Array]:
     """The results, with a gradient if the host wants one."""
-    if host.wants_gradient(inputs):
-        return host.record(primitive, inputs, backend_for(host))
-    return host.evaluate(primitive, inputs, backend_for(host))
+    if host.records(inputs):
+        return host.record(primitive, inputs, host.chosen_backend())
+    return host.evaluate(primitive, inputs, host.chosen_backend())
 
 
 def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> Array:
@@ -30,8 +33,8 @@ def run(host: Host, primitive: Primitive, *inputs: View, out: Array = None) -> A
     if out is not None:
         run_into(host, primitive, inputs, (target(host, out, "out"),), ("out",))
         return out
-    backend = host.backend if FORCED.get() is None else backend_for(host)
-    if host.wants_gradient(inputs):
+    backend = host.backend if FORCED.get() is None else host.chosen_backend()
+    if host.records(inputs):
         return host.record(primitive, inputs, backend)[0]
     # `Host.evaluate`, spelled out for one result: its loops would be a fifth of a small call.
     specs = primitive.results(inputs)
@@ -56,7 +59,7 @@ def run_into(
 ) -> None:
     """Write the results to a caller's arrays, one for each, which errors call `names`."""
     check_targets(host, inputs, targets, primitive.results(inputs), names)
-    backend_for(host).RUN[type(primitive)](primitive, inputs, targets)
+    host.chosen_backend().RUN[type(primitive)](primitive, inputs, targets)
     for view in targets:
         host.mark_written(view.owner)
 
@@ -67,5 +70,4 @@ def run_on(host: Host, primitive: Primitive, *arrays: Array) -> Array:
 
 
 def runner(host: Host) -> Run:
-    """The `run` that the primitives' own rules take."""
-    return lambda primitive, *arrays: run_all(host, primitive, *[host.view(a, "x") for a in arrays])
+    return Runner(host, host.chosen_backend())

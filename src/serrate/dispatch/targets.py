@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from serrate.base import checks
 from serrate.base.memory import Spec
+from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, View
 from serrate.dispatch.arguments import require_one_host
 from serrate.dispatch.lookup import host_of
@@ -22,6 +23,16 @@ def target(host: Host, array: Array, name: str) -> View:
     return host.target(array, name)
 
 
+def refuse_recording(host: Host, views: Sequence[View], name: str) -> None:
+    if any(host.is_traced(view.owner) for view in views):
+        raise NeedsData(
+            f"{name} cannot be written in traced code; let the call allocate its result"
+        )
+    if host.records(views):
+        remedy = "let the call allocate its result, or turn gradients off"
+        raise ValueError(f"{name} cannot be written where a gradient is wanted; {remedy}")
+
+
 def check_targets(
     host: Host,
     inputs: Sequence[View],
@@ -36,16 +47,16 @@ def check_targets(
             raise ValueError(f"{name} must have shape {shape}, but has {view.shape}")
         if view.overlaps_itself():
             raise ValueError(f"{name} must have a place for each element, but some share memory")
-    if host.wants_gradient((*inputs, *targets)):
-        remedy = "let the call allocate its result, or turn gradients off"
-        raise ValueError(f"{names[0]} cannot be written where a gradient is wanted; {remedy}")
+    refuse_recording(host, (*inputs, *targets), names[0])
     _sweep(inputs, targets, names)
 
 
 def refuse_overlap(host: Host, out: Array, *inputs: Array) -> None:
     """For inputs that reach the primitive only as copies."""
     if out is not None:
-        _sweep([host.view(x, "x") for x in inputs], [target(host, out, "out")], ["out"])
+        views, targets = [host.view(x, "x") for x in inputs], [target(host, out, "out")]
+        refuse_recording(host, views + targets, "out")
+        _sweep(views, targets, ["out"])
 
 
 def _sweep(inputs: Sequence[View], targets: Sequence[View], names: Sequence[str]) -> None:

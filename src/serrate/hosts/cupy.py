@@ -24,15 +24,15 @@ class _Operators(NumPyOperators):
         super().__init__(cupy)
         self._device = device
 
-    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> None:
+    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> Array:
         if x.dtype.kind != "i":
-            super().scatter(op, target, ids, x)
-            return
+            return super().scatter(op, target, ids, x)
         # Of the 64-bit integers, CuPy scatters the unsigned. Flipping the top bit keeps the order.
         flip = 0 if op == "sum" else -(2**63)
         target ^= flip
         super().scatter(op, target.view("uint64"), ids, (x ^ flip).view("uint64"))
         target ^= flip
+        return target
 
     @contextlib.contextmanager
     def quietly(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from serrate.backends.backend import Backend
 from serrate.backends.cpu.strided import copy
 from serrate.base import memory
 from serrate.base.memory import Spec
+from serrate.base.tracing import is_symbol
 from serrate.base.view import View, address_of
 from serrate.hosts.host import Host
 from serrate.hosts.numpy import require
@@ -33,7 +34,8 @@ class DeviceHost(Host):
         """In bytes. Below that, the allocator says whether there is room."""
 
     def require_room(self, specs: Sequence[Spec]) -> None:
-        if any(memory.total([spec]) > self.largest_array() for spec in specs):
+        sizes = (memory.total([spec]) for spec in specs)
+        if any(not is_symbol(size) and size > self.largest_array() for size in sizes):
             limit = memory.in_words(self.largest_array())
             raise memory.too_large(specs, f"but an array on {self.device} can hold only {limit}")
 

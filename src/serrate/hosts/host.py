@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -17,6 +18,11 @@ from serrate.base.dtypes import DType
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.primitive import Primitive
+
+if TYPE_CHECKING:
+    from serrate.backends.portable.operators import Operators
+
+FORCED: ContextVar[str | None] = ContextVar("serrate's back end", default=None)
 
 
 class Host(ABC):
@@ -41,8 +47,31 @@ class Host(ABC):
     def backend_named(self, name: str) -> Backend:
         return self._backends.get(name) or self._backends.setdefault(name, self._backend(name))
 
+    def chosen_backend(self) -> Backend:
+        name = FORCED.get()
+        return self.backend if name is None else self.backend_named(name)
+
     @abstractmethod
     def _backend(self, name: str) -> Backend: ...
+
+    def is_traced(self, array: Array) -> bool:
+        """Whether Python must not depend on what the array holds."""
+        return False
+
+    @property
+    def operators(self) -> Operators:
+        """Its own operators, for plans of traced indices."""
+        raise NotImplementedError
+
+    def held(self, dtype: DType) -> DType:
+        """The dtype in which a primitive's result of `dtype` comes."""
+        return dtype
+
+    def require_dtype(self, dtype: DType) -> None:
+        """For a dtype that the caller asked for."""
+        if self.held(dtype) is not dtype:
+            remedy = f"use {self.held(dtype)}, or turn 64-bit types on"
+            raise TypeError(f"dtype must be one that {self.name} holds, but is {dtype}; {remedy}")
 
     def require_room(self, specs: Sequence[Spec]) -> None:
         memory.require_room(specs)
@@ -136,13 +165,34 @@ class Host(ABC):
         """False for the sparse and ragged containers of a host that has one type for all."""
         return True
 
-    def wants_gradient(self, views: Sequence[View]) -> bool:
+    def sliced(self, array: Array, key: Any) -> Array:
+        """`array[key]`. Unlike that, it is not traced unless the array is."""
+        return array[key]
+
+    def reshaped(self, array: Array, shape: Shape) -> Array:
+        """Likewise."""
+        return array.reshape(shape)
+
+    def detached(self, array: Array) -> Array:
+        """The same array with no gradient."""
+        return array
+
+    def placed(self, array: Array, device: Any) -> Array:
+        """On `device`, if one host serves all of the library's."""
+        return array
+
+    def records(self, views: Sequence[View]) -> bool:
+        """Whether the host must see a call, for a gradient or for a graph."""
         return False
+
+    def wants_gradient(self, views: Sequence[View]) -> bool:
+        """Whether one may be asked for."""
+        return self.records(views)
 
     def record(
         self, primitive: Primitive, views: Sequence[View], backend: Backend
     ) -> Sequence[Array]:
-        """Run a primitive under the host's autograd. Called only if a gradient is wanted."""
+        """Run a primitive so that the host sees it. Called only if it `records`."""
         raise NotImplementedError
 
     def mark_written(self, array: Array) -> None:  # noqa: B027
@@ -151,6 +201,26 @@ class Host(ABC):
     def profiled(self, name: str) -> AbstractContextManager[Any]:
         """A span of this name in the host's profiler."""
         return nullcontext()
+
+
+class Runner:
+    """The `run` that the primitives' own rules take."""
+
+    __slots__ = ("_backend", "_host")
+
+    def __init__(self, host: Host, backend: Backend) -> None:
+        self._host = host
+        self._backend = backend
+
+    def __call__(self, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
+        host = self._host
+        views = [host.view(array, "x") for array in arrays]
+        return (host.record if host.records(views) else host.evaluate)(
+            primitive, views, self._backend
+        )
+
+    def is_traced(self, array: Array) -> bool:
+        return self._host.is_traced(array)
 
 
 class Stored(NamedTuple):
@@ -174,7 +244,11 @@ class SparsePeer(ABC):
 
     # Whether an index array from `unpack` must be copied before a container may hold it.
     edits_indices: bool
-    has_batches: bool  # in its compressed layouts
+
+    def holds_compressed(self, sizes: Shape, cell: Shape, are_even: Callable[[], bool]) -> bool:
+        """Whether its compressed layouts hold these sparse and trailing axes. `are_even` says
+        whether each matrix of a batch has as many entries."""
+        return len(sizes) == 2
 
     @abstractmethod
     def unpack(self, obj: Any) -> Stored:
@@ -222,5 +296,5 @@ class RaggedPeer(ABC):
         """The arrays of `obj`, unchecked; or its rows, if they do not lie end to end."""
 
     @abstractmethod
-    def pack(self, lists: Lists, longest: int, like: Any = None) -> Any:
+    def pack(self, lists: Lists, longest: Any, like: Any = None) -> Any:
         """A container over these arrays, of the same kind as `like` if that is given."""

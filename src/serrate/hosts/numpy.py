@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.backends.backend import Backend
+from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import BFLOAT16, BY_NAME, FLOAT64, INT64, SUPPORTED, UINT64, DType
 from serrate.base.view import Array, Shape, View, address_of
 from serrate.hosts.host import Host
@@ -108,9 +109,14 @@ class NumPy(Host):
     def _backend(self, name: str) -> Backend:
         from serrate.backends.portable import Portable
         from serrate.hosts.devices import from_main_memory
+
+        return Portable(self.operators) if name == "portable" else from_main_memory(name)
+
+    @property
+    def operators(self) -> Operators:
         from serrate.hosts.numpy_operators import NumPyOperators
 
-        return Portable(NumPyOperators(np)) if name == "portable" else from_main_memory(name)
+        return NumPyOperators(np)
 
 
 class _Planner(NumPy):

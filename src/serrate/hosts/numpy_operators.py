@@ -35,7 +35,7 @@ class NumPyOperators(Operators):
     def count_up_to(self, ordered: Array, x: Array) -> Array:
         return self.module.searchsorted(ordered, x, side="right")
 
-    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> None:
+    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> Array:
         function = getattr(self.module, {"sum": "add", "max": "maximum", "min": "minimum"}[op])
         # CuPy scatters no complex numbers.
         pairs = (
@@ -43,3 +43,4 @@ class NumPyOperators(Operators):
         )
         for part, terms in pairs:
             function.at(part, ids, terms)
+        return target

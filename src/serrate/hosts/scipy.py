@@ -54,7 +54,6 @@ def _fills_blocks(x: Any, block: Shape) -> bool:
 
 class SciPy(SparsePeer):
     edits_indices = True
-    has_batches = False
 
     def unpack(self, obj: Any) -> Stored:
         if obj.format == "dia":

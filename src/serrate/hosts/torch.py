@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
-import mmap
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,9 +14,11 @@ from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
 from serrate.backends.backend import Backend
+from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import BFLOAT16, BY_NAME, INT64, SUPPORTED, UINT64, DType
-from serrate.base.view import Array, Shape, View
-from serrate.hosts.host import Host
+from serrate.base.memory import HUGE_PAGES_FROM, ask_for_huge_pages
+from serrate.base.view import Array, Shape, TracedView, View
+from serrate.hosts.host import Host, Runner
 from serrate.hosts.numpy import numpy_dtype
 from serrate.primitives.primitive import Primitive
 
@@ -33,39 +32,19 @@ _Tensor = torch.Tensor
 with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
     _ALLOCATORS = {d: torch.empty(0, dtype=t, device="cpu").new_empty for d, t in THEIRS.items()}
 
-# NumPy asks for huge pages from this size up. torch does not, and then spends most of a large
-# operator's time in page faults.
-HUGE_PAGES_FROM = 4 << 20
-
 # A wrapper's pointer is below this, so one above it needs no further test.
 _REAL_ADDRESSES = 1 << 40
-_NO_WRAPPERS = "torch.func, torch.export, fake tensors and tensor wrappers are not supported"
+_NO_WRAPPERS = "subclasses that wrap other tensors are not supported"
+
+TRACING: set[int] = set()  # the threads that are in a node of `torch.compile`'s graph
 
 _is_tracing = torch._C._is_tracing
 _dispatch_modes = torch._C._len_torch_dispatch_stack
+_is_transforming = torch._C._are_functorch_transforms_active
 
 
-@functools.cache
-def _madvise() -> Any:
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
-    return signature(("madvise", ctypes.CDLL(None)))
-
-
-def _ask_for_huge_pages(address: int, nbytes: int) -> None:
-    if sys.platform == "linux":
-        skipped = -address % mmap.PAGESIZE
-        _madvise()(address + skipped, nbytes - skipped, mmap.MADV_HUGEPAGE)
-
-
-def _refuse_tracing() -> None:
-    """A tracer would record the allocation of a result, and miss the kernel that fills it."""
-    proxy = torch._C._TorchDispatchModeKey.PROXY
-    if _is_tracing() or torch._C._get_dispatch_mode(proxy) is not None:
-        raise TypeError("torch's tracers cannot record this operator; call it outside the trace")
-
-
-def readable(tensor: Array, argument: str) -> Array:
-    """An unusual tensor as plain memory, or the reason why it cannot be."""
+def unusual_view(tensor: Array, argument: str, make: Callable[..., View]) -> View:
+    """`make(address, shape, strides, dtype, owner)`, or the reason why there is no such view."""
     if tensor.is_nested:
         remedy = "sr.asragged takes it"
         raise TypeError(f"{argument} must be a dense tensor, but is nested; {remedy}")
@@ -73,11 +52,16 @@ def readable(tensor: Array, argument: str) -> Array:
         raise TypeError(f"{argument} must be a dense tensor, but has layout {tensor.layout}")
     if tensor.dtype not in OURS:
         raise TypeError(f"{argument} must hold {SUPPORTED}, but holds {tensor.dtype}")
+    shape, dtype = (*tensor.shape,), OURS[tensor.dtype]
+    if tensor.is_meta or torch_traced.is_stand_in(tensor):
+        return TracedView(shape, dtype, tensor)
     tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
+    plain = torch_traced.with_data(tensor)
+    strides = None if plain.is_contiguous() else tuple(dtype.size * n for n in plain.stride())
     with contextlib.suppress(RuntimeError, AssertionError):
         # A wrapper's pointer is null plus its offset.
-        if tensor.numel() == 0 or tensor.data_ptr() != tensor.storage_offset() * tensor.itemsize:
-            return tensor
+        if plain.numel() == 0 or plain.data_ptr() != plain.storage_offset() * dtype.size:
+            return make(plain.data_ptr(), shape, strides, dtype, tensor)
     raise TypeError(
         f"{argument} is a {type(tensor).__name__} with no memory of its own: {_NO_WRAPPERS}"
     )
@@ -94,6 +78,12 @@ def _safe_to_keep(tensor: Array) -> Array:
     return tensor if is_safe else tensor.clone()
 
 
+def backward_of(ctx: Any, gradients: Sequence[Array], wanted: Sequence[bool]) -> Any:
+    # A sparse operator downstream, such as an embedding, may hand back a sparse gradient.
+    dense = [g if g.layout is torch.strided else g.to_dense() for g in gradients]
+    return ctx.primitive.backward(ctx.run, ctx.shapes, ctx.saved_tensors, dense, wanted)
+
+
 class _Recorded(torch.autograd.Function):
     """Any primitive, as a node of torch's graph."""
 
@@ -102,7 +92,7 @@ class _Recorded(torch.autograd.Function):
         ctx: Any, call: tuple[Host, Primitive, Sequence[View], Backend], *arrays: Array
     ) -> Any:
         host, ctx.primitive, views, backend = call
-        ctx.run = functools.partial(_run, host, backend)
+        ctx.run = Runner(host, backend)
         ctx.shapes = [view.shape for view in views]
         kept = list(map(_safe_to_keep, ctx.primitive.kept(arrays)))
         results = tuple(host.evaluate(ctx.primitive, views, backend))
@@ -114,19 +104,11 @@ class _Recorded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Array) -> Any:
-        # A sparse operator downstream, such as an embedding, may hand back a sparse gradient.
-        dense = [g if g.layout is torch.strided else g.to_dense() for g in gradients]
-        run, wanted = ctx.run, ctx.needs_input_grad[1:]
-        return None, *ctx.primitive.backward(run, ctx.shapes, ctx.saved_tensors, dense, wanted)
+        return None, *backward_of(ctx, gradients, ctx.needs_input_grad[1:])
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Array) -> Any:
         return tuple(ctx.primitive.forward(ctx.run, ctx.saved_tensors, tangents))
-
-
-def _run(host: Host, backend: Backend, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
-    views = [host.view(array, "a gradient") for array in arrays]
-    return (host.record if host.wants_gradient(views) else host.evaluate)(primitive, views, backend)
 
 
 class Torch(Host):
@@ -143,11 +125,22 @@ class Torch(Host):
     def _backend(self, name: str) -> Backend:
         from serrate.backends.portable import Portable
         from serrate.hosts.devices import from_main_memory
+
+        return Portable(self.operators) if name == "portable" else from_main_memory(name)
+
+    @functools.cached_property
+    def operators(self) -> Operators:
         from serrate.hosts.torch_operators import TorchOperators
 
-        return (
-            Portable(TorchOperators(self.place)) if name == "portable" else from_main_memory(name)
-        )
+        return TorchOperators(self.place)
+
+    def is_traced(self, array: Array) -> bool:
+        if type(array) is _Tensor and not (TRACING or _dispatch_modes() or _is_transforming()):
+            return False
+        return torch_traced.is_making_a_graph() or torch_traced.is_stand_in(array)
+
+    def detached(self, array: Array) -> Array:
+        return array.detach()
 
     def receive(self, array: Array, origin: Host) -> Array:
         return array.to(self.place) if origin.name == self.name else super().receive(array, origin)
@@ -166,8 +159,7 @@ class Torch(Host):
         if not usual or (dtype.has_gradient and array.is_neg()):  # as `z.conj().imag` is
             if not array.is_cpu:
                 raise ValueError(f"{argument} must be on the CPU, but is on {array.device}")
-            array = readable(array, argument)
-            address, shape, dtype = array.data_ptr(), (*array.shape,), OURS[array.dtype]
+            return unusual_view(array, argument, View)
         if array.is_contiguous():
             return View(address, shape, None, dtype, array)
         return View(address, shape, tuple(map(dtype.size.__mul__, array.stride())), dtype, array)
@@ -190,7 +182,7 @@ class Torch(Host):
         if nbytes and not address:
             raise TypeError(f"a result would have no memory of its own: {_NO_WRAPPERS}")
         if nbytes >= HUGE_PAGES_FROM:
-            _ask_for_huge_pages(address, nbytes)
+            ask_for_huge_pages(address, nbytes)
         return View(address, shape, None, dtype, array)
 
     def default_float(self) -> DType:
@@ -214,10 +206,16 @@ class Torch(Host):
         return torch.from_numpy(array)
 
     def adopt(self, indices: NDArray[Any]) -> Array:
+        if _dispatch_modes() or _is_transforming():
+            return self.from_numpy(indices)
         copy = self.empty(indices.shape, BY_NAME[indices.dtype.name], indices.nbytes).owner
         return copy.copy_(self.from_numpy(indices))  # once, and not in each `_safe_to_keep`
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
+        if self.is_traced(array):
+            return TracedView((), INT64).as_numpy()
+        if _is_transforming():
+            return self.view(array, "x").as_numpy()
         array = array.detach().resolve_conj().resolve_neg()
         if array.dtype is torch.bfloat16:
             return np.asarray(array.view(torch.int16).numpy().view(numpy_dtype(BFLOAT16)))
@@ -235,10 +233,16 @@ class Torch(Host):
     def is_dense(self, array: Array) -> bool:
         return array.layout is torch.strided and not array.is_nested
 
-    def wants_gradient(self, views: Sequence[View]) -> bool:
-        if _is_tracing() or _dispatch_modes():
-            _refuse_tracing()
+    def records(self, views: Sequence[View]) -> bool:
+        if (
+            _is_tracing()
+            or _is_transforming()
+            or (_dispatch_modes() and torch_traced.is_recorded())
+        ):
+            return True
         for view in views:
+            if not view.address and type(view) is TracedView:
+                return True
             if view.dtype.has_gradient and view.owner.requires_grad and torch.is_grad_enabled():
                 return True
         return forward_ad._current_level >= 0 and any(
@@ -248,16 +252,23 @@ class Torch(Host):
     def record(
         self, primitive: Primitive, views: Sequence[View], backend: Backend
     ) -> Sequence[Array]:
-        arrays = [view.owner for view in views]
-        results: Sequence[Array] = _Recorded.apply((self, primitive, views, backend), *arrays)
+        is_unusual = _is_tracing() or _is_transforming() or _dispatch_modes()
+        results: Sequence[Array] = (
+            (is_unusual or TracedView in map(type, views))
+            and torch_traced.record(self, primitive, views, backend)
+        ) or _Recorded.apply((self, primitive, views, backend), *[view.owner for view in views])
         return results
 
     def mark_written(self, array: Array) -> None:
         torch.autograd.graph.increment_version(array)
 
     def profiled(self, name: str) -> AbstractContextManager[Any]:
+        if torch_traced.is_making_a_graph():
+            return contextlib.nullcontext()
         span: AbstractContextManager[Any] = torch.profiler.record_function(name)
         return span
 
 
 TORCH = Torch()
+
+from serrate.hosts import torch_traced  # noqa: E402 (it builds on this module)

@@ -15,7 +15,7 @@ from serrate.base.dtypes import DType
 from serrate.base.view import Array, DeviceView, Shape, View
 from serrate.hosts.devices import DeviceHost
 from serrate.hosts.host import Host
-from serrate.hosts.torch import OURS, THEIRS, TORCH, Torch, readable
+from serrate.hosts.torch import THEIRS, TORCH, Torch, unusual_view
 
 
 class TorchDevice(DeviceHost, Torch):
@@ -29,10 +29,10 @@ class TorchDevice(DeviceHost, Torch):
     def view(self, array: Array, argument: str) -> View:
         if array.device != self.place:
             raise ValueError(f"{argument} must be on {self.device}, but is on {array.device}")
-        array = readable(array, argument)
-        dtype, shape = OURS[array.dtype], (*array.shape,)
-        strides = None if array.is_contiguous() else tuple(dtype.size * n for n in array.stride())
-        return DeviceView(array.data_ptr(), shape, strides, dtype, array, self.to_numpy)
+        return unusual_view(array, argument, functools.partial(DeviceView, fetch=self.to_numpy))
+
+    def is_traced(self, array: Array) -> bool:
+        return self.place.type == "meta" or super().is_traced(array)
 
     def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:
         if max(shape, default=0) > MAX_INDEX:
@@ -58,6 +58,8 @@ class TorchDevice(DeviceHost, Torch):
         return self.from_numpy(indices)
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
+        if self.is_traced(array):
+            return super().to_numpy(array)
         return TORCH.to_numpy(array.detach().cpu())
 
     def receive(self, array: Array, origin: Host) -> Array:
@@ -82,15 +84,13 @@ class TorchDevice(DeviceHost, Torch):
 @functools.cache
 def on_device(device: Any) -> Host:
     """For a tensor's own `device`."""
-    return TORCH if device.type == "meta" else TorchDevice(device)  # whose `view` refuses it
+    return TorchDevice(device)
 
 
 def host_for(device: Any) -> Host:
     """For a device as a caller names it, which may leave out its index."""
     try:
-        if (probe := torch.empty(0, device=device)).is_meta:
-            raise RuntimeError("it holds no data")
-        return TORCH.at(probe)
+        return TORCH.at(torch.empty(0, device=device))
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(

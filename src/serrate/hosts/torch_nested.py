@@ -18,7 +18,7 @@ class TorchNested(RaggedPeer):
             raise ValueError(f"a nested tensor must be ragged on axis 1, but is {tuple(obj.shape)}")
         return Lists(obj.values(), [obj.offsets()]) if obj.lengths() is None else list(obj.unbind())
 
-    def pack(self, lists: Lists, longest: int, like: Any = None) -> Any:
+    def pack(self, lists: Lists, longest: int | None, like: Any = None) -> Any:
         values, (offsets, *inner) = lists
         if inner:
             raise ValueError(f"a nested tensor has one ragged level, but x has {1 + len(inner)}")

@@ -51,10 +51,11 @@ class TorchOperators(Operators):
     def count_up_to(self, ordered: Array, x: Array) -> Array:
         return torch.searchsorted(ordered.contiguous(), x.contiguous(), right=True)
 
-    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> None:
+    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> Array:
         if x.is_complex():  # torch would multiply it by 1, which turns infinity into NaN
             torch.view_as_real(target).index_add_(0, ids, torch.view_as_real(x))
         elif op == "sum":
             target.index_add_(0, ids, x)
         else:
             target.scatter_reduce_(0, beside(ids, x.ndim).expand_as(x), x, f"a{op}")
+        return target

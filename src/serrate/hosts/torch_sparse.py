@@ -7,6 +7,7 @@ memory, or stop at first order. `_Values` and `_Build` are each other's gradient
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -44,6 +45,8 @@ def _unpack(tensor: Array) -> Stored:
         tensor = tensor.detach()
     if tensor.layout is torch.sparse_coo:
         return Stored((tensor._indices(),), tensor._values(), shape)
+    if tensor.layout not in _FLAGS:
+        raise TypeError(f"a tensor must be dense or sparse, but has layout {tensor.layout}")
     by_columns, blocked = _FLAGS[tensor.layout]
     offsets = tensor.ccol_indices() if by_columns else tensor.crow_indices()
     columns = tensor.row_indices() if by_columns else tensor.col_indices()
@@ -194,7 +197,9 @@ class _Build(torch.autograd.Function):
 
 class TorchSparse(SparsePeer):
     edits_indices = False
-    has_batches = True
+
+    def holds_compressed(self, sizes: Shape, cell: Shape, are_even: Callable[[], bool]) -> bool:
+        return len(sizes) == 2 or are_even()
 
     def unpack(self, obj: Any) -> Stored:
         return _unpack(obj)
@@ -214,10 +219,6 @@ class TorchSparse(SparsePeer):
 
     def tracked(self, obj: Any, stored: Stored) -> Array:
         return _Values.apply(obj, stored) if obj.requires_grad else stored.values
-
-
-def is_sparse(tensor: Array) -> bool:
-    return tensor.layout is torch.sparse_coo or tensor.layout in _FLAGS
 
 
 TORCH_SPARSE = TorchSparse()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from serrate.base.memory import Spec
+from serrate.base.tracing import Steps, length_of
 from serrate.base.view import Shape, View
 from serrate.primitives.primitive import Linear
 
@@ -31,6 +33,7 @@ class Concat(Linear):
     """Pieces to one array."""
 
     __slots__ = ("axis",)
+    cellwise = slice(None)
 
     def __init__(self, axis: int) -> None:
         self.axis = axis
@@ -47,12 +50,13 @@ class Slice(Linear):
     """A copy of the positions in `ranges`, one range for each axis."""
 
     __slots__ = ("ranges",)
+    cellwise = slice(0)
 
-    def __init__(self, ranges: Sequence[range]) -> None:
-        self.ranges = ranges
+    def __init__(self, ranges: Sequence[range | Steps]) -> None:
+        self.ranges: Sequence[Any] = ranges
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
-        return ((tuple(map(len, self.ranges)), inputs[0].dtype),)
+        return ((tuple(map(length_of, self.ranges)), inputs[0].dtype),)
 
     def transposed(self, shapes: Sequence[Shape]) -> Linear:
         return Unslice(self.ranges, shapes[0])
@@ -62,9 +66,10 @@ class Unslice(Linear):
     """Zeros of `shape`, with the input at the positions in `ranges`."""
 
     __slots__ = ("ranges", "shape")
+    cellwise = slice(0)
 
-    def __init__(self, ranges: Sequence[range], shape: Shape) -> None:
-        self.ranges = ranges
+    def __init__(self, ranges: Sequence[range | Steps], shape: Shape) -> None:
+        self.ranges: Sequence[Any] = ranges
         self.shape = shape
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from serrate.base.dtypes import INT64
+from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Spec
 from serrate.base.view import View
 from serrate.primitives.primitive import Discrete
@@ -17,6 +17,7 @@ class CountRanges(Discrete):
     """
 
     __slots__ = ("fill", "step", "total")
+    cellwise = slice(0)
 
     def __init__(self, total: int, step: int, fill: int = -1) -> None:
         self.total = total
@@ -25,3 +26,6 @@ class CountRanges(Discrete):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return (((self.total,), INT64),)
+
+    def takes(self) -> Sequence[DType | None]:
+        return None, INT64

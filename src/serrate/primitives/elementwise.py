@@ -16,11 +16,21 @@ from serrate.primitives.primitive import Primitive, Run
 class Map(Primitive):
     """Runs `program`. If one of its checks fails, raises `UnfitValue` with the first position."""
 
-    __slots__ = ("program", "scalars")
+    __slots__ = ("complaint", "program", "scalars")
+    cellwise = slice(None)
 
-    def __init__(self, program: Program, scalars: tuple[float, ...] = ()) -> None:
+    def __init__(
+        self,
+        program: Program,
+        scalars: tuple[float, ...] = (),
+        complaint: str = Primitive.complaint,
+    ) -> None:
         self.program = program
         self.scalars = scalars
+        self.complaint = complaint
+
+    def takes(self) -> Sequence[DType | None]:
+        return self.program.inputs
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return ((inputs[0].shape, self.program.result.dtype),)
@@ -49,7 +59,7 @@ class Map(Primitive):
         first, *others = (
             run(Map(self.program.gradient(i, forward=True), self.scalars), *kept, tangent)[0]
             for i, tangent in enumerate(tangents)
-            if self.program.inputs[i].kind == "float"
+            if self.program.inputs[i].kind == "float" and tangent is not None
         )
         return (sum(others, first),)
 

@@ -42,11 +42,14 @@ class Extreme(Primitive):
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return cell_per_row(inputs[0], inputs[1], self.wide)
 
+    def takes(self) -> Sequence[DType | None]:
+        return (self.dtype,)
+
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return inputs
 
     def _ties(self, run: Run, values: Array, offsets: Array) -> tuple[Array, Array]:
-        (best,) = run(Broadcast(len(values), self.wide), *run(self, values, offsets), offsets)
+        (best,) = run(Broadcast(values.shape[0], self.wide), *run(self, values, offsets), offsets)
         (tied,) = run(formula(_is_tied, self.dtype, self.wide), values, best)
         return tied, run(Sum(BOOL, INT64), tied, offsets)[0]
 
@@ -89,6 +92,9 @@ class GreatestProduct(Primitive):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return self.gated.results(inputs)
+
+    def takes(self) -> Sequence[DType | None]:
+        return self.gated.takes()
 
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return inputs

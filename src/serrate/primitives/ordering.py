@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from serrate.base.dtypes import INT32, INT64
 from serrate.base.memory import Spec
+from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, View
 from serrate.primitives.blocks import Take
 from serrate.primitives.counting import CountRanges
@@ -21,6 +22,7 @@ class SortRows(Discrete):
     """
 
     __slots__ = ("descending", "flat", "longest")
+    cellwise = slice(0)
 
     def __init__(self, descending: bool, flat: bool, longest: int) -> None:
         self.longest = longest
@@ -38,6 +40,7 @@ class Bucket(Discrete):
     """
 
     __slots__ = ("count",)
+    cellwise = slice(0)
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -49,7 +52,8 @@ class Bucket(Discrete):
 class Transposition:
     """The elements of some rows regrouped by id: made when first needed, and then kept.
 
-    Every call must pass the same offsets, ids and count.
+    Every call must pass the same offsets, ids and count. A traced graph is run on others too,
+    so traced ones take `UNKEPT`.
     """
 
     __slots__ = ("_back", "_groups", "_rows")
@@ -59,20 +63,31 @@ class Transposition:
         self._rows: Sequence[Array] = ()
         self._back: Transposition | None = None
 
+    def _keeps(self, run: Run, result: Array) -> bool:
+        return self is not UNKEPT and not run.is_traced(result)
+
     def groups(self, run: Run, ids: Array, count: int) -> Sequence[Array]:
         """The results of `Bucket`."""
-        self._groups = self._groups or run(Bucket(count), ids)
-        return self._groups
+        groups = self._groups or run(Bucket(count), ids)
+        if not self._groups and self._keeps(run, groups[0]):
+            self._groups = groups
+        return groups
 
-    def rows(self, run: Run, offsets: Array, ids: Array, count: int) -> Array:
+    def rows(self, run: Run, offsets: Array, order: Array) -> Array:
         """Each element's row, in the order of the groups."""
-        if not self._rows:
-            (rows,) = run(CountRanges(ids.shape[0], 0), offsets)
-            rows = converted(run, rows, INT64, INT32 if offsets.shape[0] <= 2**31 else INT64)
-            self._rows = run(Take(), rows, self.groups(run, ids, count)[0])
-        return self._rows[0]
+        if self._rows:
+            return self._rows[0]
+        (rows,) = run(CountRanges(order.shape[0], 0), offsets)
+        is_few = not is_symbol(offsets.shape[0]) and offsets.shape[0] <= 2**31
+        (rows,) = run(Take(), converted(run, rows, INT64, INT32 if is_few else INT64), order)
+        if self._keeps(run, rows):
+            self._rows = (rows,)
+        return rows
 
     def back(self) -> Transposition:
         """The one for the regrouped elements."""
-        self._back = self._back or Transposition()
+        self._back = self._back or (self if self is UNKEPT else Transposition())
         return self._back
+
+
+UNKEPT = Transposition()

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
+from serrate.base.dtypes import DType
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 
-# `run(primitive, *arrays)`. It records gradients, so rules written with it hold to any order.
-Run = Callable[..., Sequence[Array]]
+
+class Run(Protocol):
+    def __call__(self, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
+        """The results. It records gradients, so rules written with it hold to any order."""
+
+    def is_traced(self, array: Array) -> bool: ...
 
 
 class Primitive:
@@ -16,10 +22,17 @@ class Primitive:
 
     __slots__ = ()
     keeps_results = False  # whether they follow the kept inputs
+    # The inputs that may all gain a last axis, which the results then gain too. That maps a batch.
+    cellwise = slice(1)
+    complaint = "a value does not fit in its dtype"  # if a check fails in compiled code
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         """The shape and dtype of each output."""
         raise NotImplementedError
+
+    def takes(self) -> Sequence[DType | None]:
+        """The dtypes that the first inputs must have, for a host that holds them narrower."""
+        return ()
 
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         """The inputs that the two rules below need."""
@@ -39,7 +52,7 @@ class Primitive:
     def forward(
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
-        """Each output's tangent, given each input's."""
+        """Each output's tangent, given each input's. Unless it is `Linear`, `None` may mean 0."""
         raise NotImplementedError
 
 
@@ -89,9 +102,9 @@ def product_rule(
     run: Run, primitive: Primitive, kept: Sequence[Array], tangents: Sequence[Array]
 ) -> Sequence[Array]:
     """The tangent of a primitive that is linear in each of its leading inputs."""
-    first, *others = (
+    terms = [
         run(primitive, *kept[:i], tangent, *kept[i + 1 :])[0]
         for i, tangent in enumerate(tangents)
         if tangent is not None
-    )
-    return (sum(others, first),)
+    ]
+    return (sum(terms[1:], terms[0]) if terms else None,)

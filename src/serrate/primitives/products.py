@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.primitive import Primitive, Run, product_rule
@@ -17,13 +18,20 @@ class SparseProduct(Primitive):
     The inputs are the other two's values, in that order, as float32, float64 or int64. Then come
     the left's offsets; for each of its entries, the start and the stop of the right's row that
     it meets; the right's columns, which are below `width`; and the product's offsets and columns.
+    `terms` counts the pairs of entries that meet.
     """
 
-    __slots__ = ("result", "width")
+    __slots__ = ("dtype", "result", "terms", "width")
+    cellwise = slice(0)
 
-    def __init__(self, result: int, width: int) -> None:
+    def __init__(self, dtype: DType, result: int, width: int, terms: int) -> None:
+        self.dtype = dtype
         self.result = result
         self.width = width
+        self.terms = terms
+
+    def takes(self) -> Sequence[DType | None]:
+        return self.dtype, self.dtype, *[INT64] * 6
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return ((inputs[3 + 2 * self.result].shape, inputs[0].dtype),)
@@ -44,7 +52,8 @@ class SparseProduct(Primitive):
         for i, role in enumerate(role for role in range(3) if role != self.result):
             if wanted[i]:
                 others = three[:role] + three[role + 1 :]
-                (shares[i],) = run(SparseProduct(role, self.width), *others, *kept[2:])
+                other = SparseProduct(self.dtype, role, self.width, self.terms)
+                (shares[i],) = run(other, *others, *kept[2:])
         return shares
 
     def forward(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from serrate.base.dtypes import DType
+from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.blocks import Put
@@ -30,6 +30,9 @@ class CopyRanges(Linear):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return (((self.total, *inputs[0].shape[1:]), inputs[0].dtype),)
+
+    def takes(self) -> Sequence[DType | None]:
+        return None, None, INT64
 
     def backward(
         self,

@@ -13,7 +13,7 @@ from serrate.base.memory import Spec
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.blocks import Take
 from serrate.primitives.elementwise import converted
-from serrate.primitives.ordering import Transposition
+from serrate.primitives.ordering import UNKEPT, Transposition
 from serrate.primitives.primitive import Linear, Primitive, Run, product_rule
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ def cell_per_row(values: View, offsets: View, dtype: DType) -> Sequence[Spec]:
 
 
 class Broadcast(Linear):
-    """`(per_row, offsets)` to `total` elements, each its row's value."""
+    """`(per_row, offsets)` to `total` elements, each its row's value, or 0 if it is in none."""
 
     __slots__ = ("dtype", "total")
     indices = 1
@@ -112,6 +112,13 @@ class Sum(Primitive):
         self.transposition = transposition
         self.gate = gate
 
+    @property
+    def cellwise(self) -> slice:  # type: ignore[override]
+        return slice(0 if self.gate else 1)
+
+    def takes(self) -> Sequence[DType | None]:
+        return self.dtype, *[self.wide] * self.weighted
+
     def named(self, inputs: Sequence[T]) -> Terms[T]:
         at = 1 + self.weighted
         weights, ids = inputs[1] if self.weighted else None, inputs[at + 1 : at + 2]
@@ -151,9 +158,9 @@ class Sum(Primitive):
             (cells,) = run(Broadcast(count, self.wide), per_row, offsets)
             result = cells * weights.reshape(count, *[1] * (cells.ndim - 1))
         else:
-            known = self.transposition or Transposition()
+            known = self.transposition or UNKEPT
             order, by_id = known.groups(run, ids, count)
-            rows = known.rows(run, offsets, ids, count)
+            rows = known.rows(run, offsets, order)
             scales = () if weights is None else run(Take(), weights, order)
             gate = gate and (*run(Take(), gate[0], order), gate[2], gate[1])
             swapped = {"looked_up": "per_row", "per_row": "looked_up", "": ""}[self.gate]
@@ -172,6 +179,7 @@ class Dots(Primitive):
     cell, for each of `heads`."""
 
     __slots__ = ("heads", "sum")
+    cellwise = slice(0)
 
     def __init__(self, weighted_sum: Sum, heads: Shape = ()) -> None:
         self.sum = weighted_sum
@@ -179,6 +187,9 @@ class Dots(Primitive):
 
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return ((inputs[3 if self.sum.looks_up else 0].shape[:1] + self.heads, self.sum.wide),)
+
+    def takes(self) -> Sequence[DType | None]:
+        return self.sum.dtype, self.sum.wide
 
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return inputs
@@ -227,7 +238,7 @@ class LookUp(Linear):
         gradients: Sequence[Array],
         wanted: Sequence[bool],
     ) -> Sequence[Array]:
-        order, offsets = (self.transposition or Transposition()).groups(run, kept[0], shapes[0][0])
+        order, offsets = (self.transposition or UNKEPT).groups(run, kept[0], shapes[0][0])
         wide = accumulator(self.dtype)
         (sums,) = run(Sum(self.dtype, wide, looks_up=True), *gradients, offsets, order)
         return converted(run, sums, wide, self.dtype), None

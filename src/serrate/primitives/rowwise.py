@@ -43,6 +43,9 @@ class Softmax(Primitive):
     def results(self, inputs: Sequence[View]) -> Sequence[Spec]:
         return ((inputs[0].shape, inputs[0].dtype),)
 
+    def takes(self) -> Sequence[DType | None]:
+        return (self.dtype,)
+
     def kept(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return inputs[1:]
 
@@ -74,6 +77,7 @@ class SoftmaxSlope(Primitive):
     """`(y, g, offsets)` to `y * (g - sum(y * g))` within each row, for a softmax `y`."""
 
     __slots__ = ("dtype",)
+    cellwise = slice(2)
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
@@ -93,18 +97,24 @@ class SoftmaxSlope(Primitive):
         wanted: Sequence[bool],
     ) -> Sequence[Array]:
         (y, g, offsets), (h,) = kept, gradients
-        of_g, of_h = (_row_sums(run, self.dtype, y * z, offsets) for z in (g, h))
-        return h * (g - of_g) - g * of_h, *run(self, y, h, offsets), None
+        shares: list[Array] = [None, run(self, y, h, offsets)[0] if wanted[1] else None, None]
+        if wanted[0]:
+            of_g, of_h = (_row_sums(run, self.dtype, y * z, offsets) for z in (g, h))
+            shares[0] = h * (g - of_g) - g * of_h
+        return shares
 
     def forward(
         self, run: Run, kept: Sequence[Array], tangents: Sequence[Array]
     ) -> Sequence[Array]:
         (y, g, offsets), (moved, turned, _) = kept, tangents
-        of_y, of_moved = (_row_sums(run, self.dtype, g * z, offsets) for z in (y, moved))
-        return (moved * (g - of_y) - y * of_moved + run(self, y, turned, offsets)[0],)
+        terms = [] if turned is None else list(run(self, y, turned, offsets))
+        if moved is not None:
+            of_y, of_moved = (_row_sums(run, self.dtype, g * z, offsets) for z in (y, moved))
+            terms.append(moved * (g - of_y) - y * of_moved)
+        return (sum(terms[1:], terms[0]),)
 
 
 def _row_sums(run: Run, dtype: DType, x: Array, offsets: Array) -> Array:
     """At each element, the sum of its row."""
     (sums,) = run(Sum(dtype, dtype), x, offsets)
-    return run(Broadcast(len(x), dtype), sums, offsets)[0]
+    return run(Broadcast(x.shape[0], dtype), sums, offsets)[0]

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from serrate.base import checks, dtypes
-from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.containers.casting import cast
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.offsets import first_true
+from serrate.containers.plans import TracedPlanner
 from serrate.dispatch import arguments
-from serrate.dispatch.choice import backend_for
-from serrate.dispatch.running import run, run_on
+from serrate.dispatch.entry import public
+from serrate.dispatch.running import run
 from serrate.hosts.host import Host
 from serrate.primitives.extremes import Extreme
-from serrate.primitives.ranges import CopyRanges
+from serrate.primitives.reductions import LookUp
 from serrate.primitives.verdicts import OUT_OF_RANGE
 from serrate.ragged.rows import Rows
 from serrate.ragged.sums import finished, row_means, weighted_sums
@@ -26,11 +24,13 @@ from serrate.ragged.sums import finished, row_means, weighted_sums
 def _checked_ids(host: Host, rows: Rows, count: int) -> View:
     given = rows.values.owner if rows.total or rows.values.dtype.is_integer else []
     ids = arguments.integer_array(host, given, "ids")
-    as_coordinates = host.view(ids.owner[None], "ids")
+    if host.is_traced(ids.owner) or rows.level._longest is None:  # the kernels bound them
+        return rows.view(rows.used(TracedPlanner(host).read(ids.owner), -1))
+    as_coordinates = host.view(host.sliced(ids.owner, None), "ids")
     narrow = ids.dtype in (dtypes.INT32, dtypes.INT64)
     if (
         not narrow
-        or backend_for(host).coordinates_verdict(as_coordinates, (count,)) == OUT_OF_RANGE
+        or host.chosen_backend().coordinates_verdict(as_coordinates, (count,)) == OUT_OF_RANGE
     ):
         found = ids.as_numpy()
         if (i := first_true((found < 0) | (found >= count))) is not None:
@@ -41,7 +41,7 @@ def _checked_ids(host: Host, rows: Rows, count: int) -> View:
     return ids if narrow else host.view(cast(host, ids, dtypes.INT64, "ids"), "ids")
 
 
-@named("embedding_bag")
+@public("embedding_bag")
 def embedding_bag(table: Array, ids: Any, mode: str = "sum", *, weights: Any = None) -> Array:
     """Look up `table[id]` for each row of ids, and take the "sum", "mean" or "max" in one pass.
 
@@ -69,10 +69,7 @@ def embedding_bag(table: Array, ids: Any, mode: str = "sum", *, weights: Any = N
     elif dtype.kind == "complex":
         raise TypeError(f"table must hold real numbers for mode='max', but holds {dtype}")
     elif host.wants_gradient((cells,)):  # sharing among ties needs the looked-up elements
-        one_each = host.from_numpy(np.arange(rows.total + 1))
-        starts = rows.converted(picks.owner, dtypes.INT64)
-        found = run_on(host, CopyRanges(rows.total, dtype, True), cells.owner, one_each, starts)
-        result = rows.run(Extreme("max", dtype), found)
+        result = rows.run(Extreme("max", dtype), run(host, LookUp(dtype), cells, picks))
     else:
         result = run(host, Extreme("max", dtype), cells, rows.offsets, picks)
     pooled = finished(rows, result, dtype, 0, holds_zero=mode != "max")

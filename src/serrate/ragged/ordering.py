@@ -6,15 +6,13 @@ import math
 import operator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from serrate.base import checks
-from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.indexing import within_rows
-from serrate.containers.ragged import check_size
-from serrate.containers.spans import count_spans, take_elements
+from serrate.containers.plans import sent
+from serrate.containers.spans import count_spans, required_size, take_elements
+from serrate.dispatch.entry import public
 from serrate.primitives.ordering import SortRows
 from serrate.ragged.rows import Rows, row_operator
 
@@ -27,16 +25,18 @@ class TopK(NamedTuple):
 def _order(rows: Rows, keys: View, argument: str, descending: Any, flat: bool) -> Array:
     if keys.dtype.kind == "complex":
         raise TypeError(f"{argument} must hold real numbers, but holds {keys.dtype}")
-    primitive = SortRows(checks.flag(descending, "descending"), flat, rows.level.max_length)
-    return rows.run_detached(primitive, keys.owner)
+    longest = rows.total if rows.level._longest is None else rows.level._longest
+    primitive = SortRows(checks.flag(descending, "descending"), flat, longest)
+    return rows.used(rows.run_detached(primitive, keys.owner), -1)
 
 
 def _in_order(rows: Rows, order: Array) -> Array:
     """The values at flat indices, whose axes are the values' leading ones."""
-    values, ndim = rows.values, order.ndim
-    cells = values.owner.reshape(math.prod(values.shape[:ndim]), *values.shape[ndim:])
-    taken = take_elements(rows.host, cells, order.reshape(-1))
-    return taken.reshape(*order.shape, *values.shape[ndim:])
+    host, values, axes = rows.host, rows.values, rows.view(order).shape
+    cell = values.shape[len(axes) :]
+    cells = host.reshaped(values.owner, (math.prod(values.shape[: len(axes)]), *cell))
+    taken = take_elements(host, cells, host.reshaped(order, (math.prod(axes),)))
+    return host.reshaped(taken, axes + cell)
 
 
 @row_operator
@@ -64,7 +64,7 @@ def argsort(x: Any, *, descending: bool = False) -> Any:
     return rows.per_element(_order(rows, rows.values, "x", descending, flat=False))
 
 
-@named("topk")
+@public("topk")
 def topk(x: Any, k: int, *, size: int | None = None) -> TopK:
     """Each row's `k` greatest `values`, and their `indices` in the row. A short row stays short.
 
@@ -74,17 +74,15 @@ def topk(x: Any, k: int, *, size: int | None = None) -> TopK:
     """
     rows, k = Rows(x), checks.count(k, "k")
     order = rows.level.with_values(_order(rows, rows.values, "x", True, flat=False))
-    kept = within_rows(order, slice(k))
-    check_size(size, len(kept.values))
-    host, cell, places = rows.host, rows.values.shape[1:], kept.values
-    starts = count_spans(host, rows.bounds()[0], kept._bounds(), 0).reshape(
-        len(places), *[1] * len(cell)
+    host, at, cell = rows.host, rows.at, rows.values.shape[1:]
+    kept = within_rows(order, slice(k), required_size(size) if at.traced else size)
+    places, width = kept.values, math.prod(cell)
+    starts = count_spans(host, rows.bounds()[0], kept._planned(at), 0, total=kept._total)
+    flat = host.compute(
+        operator.add, places, host.reshaped(starts, (kept._total, *[1] * len(cell)))
     )
-    flat = host.compute(operator.add, places, starts)
     if cell:
-        columns = host.from_numpy(np.arange(math.prod(cell)).reshape(cell))
-        flat = host.compute(
-            operator.add, host.compute(operator.mul, flat, math.prod(cell)), columns
-        )
+        columns = host.reshaped(sent(host, at.arange(width)), cell)
+        flat = host.compute(operator.add, host.compute(operator.mul, flat, width), columns)
     results = _in_order(rows, flat), places
     return TopK(*(in_kind_of(x, rows.per_row(kept.with_values(v))) for v in results))

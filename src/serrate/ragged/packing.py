@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
@@ -12,15 +13,17 @@ import numpy as np
 from serrate.base import checks, dtypes
 from serrate.base.dtypes import BOOL, INT64, DType
 from serrate.base.elementwise.expr import Expr, constant, where
-from serrate.base.errors import named
 from serrate.base.view import Array
-from serrate.containers.arithmetic import require_same_rows
+from serrate.containers.arithmetic import with_same_rows
 from serrate.containers.casting import cast
+from serrate.containers.container import pinned
 from serrate.containers.foreign import to_ragged
-from serrate.containers.offsets import first_true, running_sums
+from serrate.containers.offsets import first_true
+from serrate.containers.plans import Integers, Planner, running_sums
 from serrate.containers.ragged import Ragged, nested
-from serrate.containers.spans import Integers, copy_spans, count_spans, interleaved
+from serrate.containers.spans import copy_spans, count_spans
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of
 from serrate.dispatch.running import run_on
 from serrate.primitives.elementwise import formula
@@ -66,26 +69,26 @@ class Packed:
         return self._values
 
     @functools.cached_property
-    @named("Packed.positions")
+    @public("Packed.positions")
     def positions(self) -> Array:
         """Each element's place in its piece; 0 on filler."""
         return self._counted(np.minimum(self._plan.pieces, 0), 1, 0)
 
     @functools.cached_property
-    @named("Packed.segments")
+    @public("Packed.segments")
     def segments(self) -> Array:
         """Each element's piece, numbered in the order of the rows; -1 on filler."""
         return self._counted(self._plan.pieces, 0, -1)
 
     @functools.cached_property
-    @named("Packed.row_ids")
+    @public("Packed.row_ids")
     def row_ids(self) -> Array:
         """Each element's row; -1 on filler."""
         rows, pieces = self._plan.rows, self._plan.pieces
         return self._counted(pieces if rows is None else rows.take(pieces), 0, -1)
 
     @functools.cached_property
-    @named("Packed.cu_seqlens")
+    @public("Packed.cu_seqlens")
     def cu_seqlens(self) -> Array:
         """int32 offsets over the flattened bins, in which filler has spans of its own."""
         offsets = self._plan.offsets
@@ -105,7 +108,7 @@ class Packed:
         """The number of elements that were cut."""
         return self._total - int(self._plan.kept.sum())
 
-    @named("Packed.attention_mask")
+    @public("Packed.attention_mask")
     def attention_mask(self, *, causal: bool = True, dtype: Any = None) -> Array:
         """`[bins, 1, capacity, capacity]`: true, or 0 in a float `dtype`, where a query attends.
 
@@ -122,7 +125,7 @@ class Packed:
             mask = host.compute(operator.and_, mask, host.from_numpy(np.tri(capacity, dtype=bool)))
         return mask if kind is BOOL else run_on(self._host, _additive(kind), mask)
 
-    @named("Packed.labels")
+    @public("Packed.labels")
     def labels(self, *, shifted: bool, ignore: int = -100) -> Array:
         """int64 targets for next-token prediction that never cross from one piece to another.
 
@@ -142,22 +145,24 @@ class Packed:
             (np.full_like(lengths, -1), lengths - predicted),
         ]
         in_order = spans if checks.flag(shifted, "shifted") else spans[::-1]
-        pattern = dtypes.encode(checks.integer(ignore, "ignore"), INT64, "ignore")
-        return copy_spans(host, wide, *interleaved(in_order), False, pattern).reshape(self._shape)
+        pattern = dtypes.encode(checks.integer(ignore, "ignore"), host.held(INT64), "ignore")
+        return copy_spans(host, wide, *Planner(host).interleaved(in_order), False, pattern).reshape(
+            self._shape
+        )
 
     def _rows_of(self, values: Array, offsets: Array) -> Ragged:
         return nested(values, [*self._structure[:-1], offsets])
 
-    @named("Packed.apply")
+    @public("Packed.apply")
     def apply(self, other: Any, *, fill: complex = 0) -> Array:
         """Pack `other`, which has the same rows as the source, in the same way."""
         x = to_ragged(other, "other")
         x = x._on(self._host) if isinstance(other, list | tuple) else x
         nothing = self._host.from_numpy(np.empty((self._total, 0), bool))
-        require_same_rows(self._rows_of(nothing, self._structure[-1]), x, ("the source", "other"))
-        return self._laid_out(x._elements(), fill)
+        x = with_same_rows(self._rows_of(nothing, self._structure[-1]), x, ("the source", "other"))
+        return self._laid_out(x._levels()[-1]._in_use(x._elements()), fill)
 
-    @named("Packed.unpack")
+    @public("Packed.unpack")
     def unpack(self, array: Array) -> Ragged:
         """The source's rows from `[bins, capacity, ...]`, with splits rejoined. Cuts stay cut."""
         view, plan = arguments.same_host(self._host, array, "array", "values"), self._plan
@@ -169,6 +174,12 @@ class Packed:
         flat = view.owner.reshape(math.prod(self._shape), *view.shape[2:])
         values = copy_spans(self._host, flat, starts, running_sums(stops - starts), False)
         return self._rows_of(values, running_sums(plan.kept))
+
+    def pin_memory(self) -> Packed:
+        """With its values in page-locked memory, which a DataLoader's `pin_memory` asks for."""
+        new = copy.copy(self)
+        vars(new).update({name: pinned(value) for name, value in vars(self).items()})
+        return new
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_host": self._host.name, "_plan": tuple(self._plan)}
@@ -182,7 +193,7 @@ class Packed:
         return f"Packed(bins={bins}, capacity={capacity}, pieces={pieces}, dropped={self.dropped})"
 
 
-@named("pack")
+@public("pack")
 def pack(x: Any, capacity: int, *, fill: complex = 0, overlong: str = "error") -> Packed:
     """Lay the rows end to end in few bins of `capacity`, by best fit in order of falling length.
 
@@ -195,7 +206,7 @@ def pack(x: Any, capacity: int, *, fill: complex = 0, overlong: str = "error") -
     """
     rows, capacity = Rows(x), checks.count(capacity, "capacity", 1)
     checks.choice(overlong, "overlong", ("error", "keep_first", "keep_last", "split"))
-    starts, lengths = rows.bounds()
+    starts, lengths = rows.bounds(Planner(rows.host))
     if overlong == "error" and (row := first_true(lengths > capacity)) is not None:
         found = f"{rows.name(row)} has {lengths[row]} elements, more than capacity = {capacity}"
         raise ValueError(f"{found}; pass overlong='split', 'keep_first' or 'keep_last'")

@@ -9,12 +9,15 @@ import numpy as np
 
 from serrate.base import checks
 from serrate.base.dtypes import BOOL
-from serrate.base.errors import named
+from serrate.base.tracing import needs_argument
 from serrate.base.view import Array, View
 from serrate.containers.foreign import to_ragged
 from serrate.containers.offsets import first_true, offsets_from_lengths
-from serrate.containers.ragged import Ragged, check_size
+from serrate.containers.plans import TracedPlanner, planner, sent
+from serrate.containers.ragged import Ragged
+from serrate.containers.spans import check_size, copy_spans, required_size
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.running import run, run_on
 from serrate.dispatch.targets import refuse_overlap
 from serrate.primitives.padding import Pad, Unpad
@@ -31,9 +34,11 @@ def _width(
     x: Ragged, depth: int, length: Any, argument: str, overlong: str, multiple_of: int
 ) -> int:
     level = x._levels()[depth] if depth else x
-    width = level._longest if length is None else checks.count(length, argument)
+    width: int = level._longest if length is None else checks.count(length, argument)
+    if width is None:
+        raise needs_argument("length", "the width to pad to")
     width += -width % multiple_of
-    if width < level._longest and overlong == "error":
+    if overlong == "error" and level._longest is not None and width < level._longest:
         lengths = np.diff(level._bounds())
         row = first_true(lengths > width) or 0
         name = x._row_name(row, depth)
@@ -60,8 +65,20 @@ def _padded(
         width = _width(x, 0, length, "length", overlong, multiple_of)
         values = host.view(x._values, "x")
     pattern = fill_bytes(fill, values.dtype, "fill")
-    primitive = _pad(width, side == "left", overlong == "keep_last", pattern)
-    return run(host, primitive, values, host.view(x._offsets, "offsets"), out=out)
+    primitive = (_pad if type(width) is int else Pad)(
+        width, side == "left", overlong == "keep_last", pattern
+    )
+    offsets = x._offsets if x._longest is not None or overlong != "error" else _fitting(x, width)
+    return run(host, primitive, values, host.view(offsets, "offsets"), out=out)
+
+
+def _fitting(x: Ragged, width: int) -> Array:
+    """Traced offsets, in a graph that fails if a row is longer than `width`."""
+    complaint = (
+        "pad: a row has more elements than length; pass overlong='keep_first' or 'keep_last'"
+    )
+    offsets = x._offsets
+    return TracedPlanner(x._host).required(offsets, offsets[1:] - offsets[:-1] <= width, complaint)
 
 
 def _inner_levels(
@@ -79,14 +96,14 @@ def _inner_levels(
     ]
     values = x._host.view(levels[-1]._values, "x")
     if len(levels) > 1:
-        x._host.require_room([((len(x), *widths, *values.shape[1:]), values.dtype)])
+        x._host.require_room([((x._count, *widths, *values.shape[1:]), values.dtype)])
         refuse_overlap(x._host, out, values.owner, *(level._offsets for level in levels))
         inner = _padded(x._values, widths[1:], fill, side, overlong, 1, None)
         values = x._host.view(inner, "x")
     return values, widths[0]
 
 
-@named("pad")
+@public("pad")
 def pad(
     x: Any,
     length: Any = None,
@@ -111,7 +128,7 @@ def pad(
     return _padded(to_ragged(x, "x"), length, fill, side, overlong, multiple_of, out)
 
 
-@named("mask")
+@public("mask")
 def mask(
     x: Any,
     length: Any = None,
@@ -127,13 +144,13 @@ def mask(
            [ True, False]])
     """
     x = to_ragged(x, "x")
-    total, host = len(x._elements()), x._host
-    one_row = map(host.from_numpy, (np.ones(1, bool), np.array([0, total])))
+    total, host, at = x._levels()[-1]._total, x._host, planner(x._host, x._offsets)
+    one_row = at.sent_as(at.full(1, 1), BOOL), sent(host, at.ends(1, total))
     ones = x._around(run_on(host, Broadcast(total, BOOL), *one_row))
     return _padded(ones, length, 0, side, overlong, multiple_of, None)
 
 
-@named("unpad")
+@public("unpad")
 def unpad(padded: Array, lengths: Array, *, side: str = "right", size: int | None = None) -> Ragged:
     """The rows of `padded` without their fill, which lies on `side`: the inverse of `pad`.
 
@@ -148,8 +165,13 @@ def unpad(padded: Array, lengths: Array, *, side: str = "right", size: int | Non
     if counts.shape[0] != cells.shape[0]:
         rule = f"{cells.shape[0]} items, one for each row of padded"
         raise ValueError(f"lengths must have {rule}, but has {counts.shape[0]}")
-    sums = offsets_from_lengths(counts, cells.shape[1], "the width of padded")
-    total, offsets = int(sums[-1]), host.from_numpy(sums)
-    check_size(size, total)
-    values = run(host, Unpad(total, fill_first), cells, host.view(offsets, "lengths"))
-    return Ragged(values, offsets)
+    sums = offsets_from_lengths(host, counts, cells.shape[1], "the width of padded")
+    at, offsets = planner(host, sums), sent(host, sums)
+    if not at.traced:
+        check_size(size, int(sums[-1]))
+        return Ragged(run_on(host, Unpad(int(sums[-1]), fill_first), cells.owner, offsets), offsets)
+    # `Unpad` would take the wrong part of a row that `size` cuts.
+    (rows, width, *cell), size = cells.shape, required_size(size)
+    starts = at.arange(rows) * width + (width - (sums[1:] - sums[:-1]) if fill_first else 0)
+    flat = host.reshaped(cells.owner, (rows * width, *cell))
+    return Ragged(copy_spans(host, flat, starts, sums, False, total=size), at.minimum(sums, size))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from serrate.backends import cpu
-from serrate.containers.offsets import running_sums
-from serrate.containers.spans import Integers
+from serrate.containers.plans import Integers, running_sums
 from serrate.dispatch.running import evaluate
 from serrate.hosts.numpy import PLANNER
 from serrate.primitives.ordering import Bucket

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from serrate.base import dtypes
 from serrate.base.elementwise import table
 from serrate.base.elementwise.expr import Expr, fabs, where
@@ -50,9 +48,10 @@ def _variances(rows: Rows, correction: Any) -> Array:
     if isinstance(number, complex) or not 0 <= number < 2**63:
         raise ValueError(f"correction must be a number from 0 up, but is {number}")
     centres = rows.at_elements(row_means(rows, rows.values, rows.float_type()))
-    squares = rows.view(rows.apply(_squared_difference, rows.values.owner, centres))
-    lengths = rows.bounds()[1]
-    freedom = np.where(lengths, np.maximum(lengths - number, 0), 1)
+    squares = rows.view(rows.apply(_squared_difference, rows.used(rows.values.owner), centres))
+    at, lengths = rows.at, rows.bounds()[1]
+    counts = at.sent_as(lengths, squares.dtype) if at.traced else lengths
+    freedom = at.where(lengths > 0, at.maximum(counts - float(number), 0), 1)
     return divided(rows, row_sums(rows, squares, squares.dtype), freedom)
 
 
@@ -139,7 +138,7 @@ def logsumexp(x: Any) -> Array:
     """
     rows = Rows(x)
     wide = rows.working_float()
-    values = rows.converted(rows.values.owner, wide)
+    values = rows.converted(rows.used(rows.values.owner), wide)
     peaks = rows.apply(_finite_or_zero, rows.run_detached(Extreme("max", wide), values))
     totals = rows.run(Sum(wide, wide), rows.apply(_shifted_exp, values, rows.at_elements(peaks)))
     return rows.per_row(

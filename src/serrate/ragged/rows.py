@@ -10,13 +10,13 @@ import numpy as np
 
 from serrate.base import dtypes
 from serrate.base.dtypes import DType
-from serrate.base.errors import named
 from serrate.base.view import Array, View
-from serrate.containers.arithmetic import require_same_rows
+from serrate.containers.arithmetic import with_same_rows
 from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
+from serrate.containers.plans import Plan, Planner, planner
 from serrate.containers.ragged import Ragged
-from serrate.containers.spans import Integers
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.running import evaluate, run, run_on
 from serrate.hosts.numpy import NUMPY
 from serrate.primitives.elementwise import conversion, formula
@@ -33,7 +33,7 @@ def row_operator(function: F) -> F:
     def operator(x: Any, *args: Any, **kwargs: Any) -> Any:
         return in_kind_of(x, function(x, *args, **kwargs))
 
-    return cast(F, named(function.__name__)(operator))
+    return cast(F, public(function.__name__)(operator))
 
 
 class Rows:
@@ -51,9 +51,21 @@ class Rows:
     def total(self) -> int:
         return self.values.shape[0]
 
-    def bounds(self) -> tuple[Integers, Integers]:
+    @property
+    def count(self) -> int:
+        return self.offsets.shape[0] - 1
+
+    @property
+    def at(self) -> Planner:
+        return planner(self.host, self.offsets.owner)
+
+    def used(self, array: Array, otherwise: int = 0) -> Array:
+        """For a primitive whose input or result has an item for each element."""
+        return self.level._in_use(array, otherwise)
+
+    def bounds(self, at: Planner | None = None) -> tuple[Plan, Plan]:
         """Each row's start and length."""
-        offsets = self.level._bounds()
+        offsets = self.level._planned(at or self.at)
         return offsets[:-1], offsets[1:] - offsets[:-1]
 
     def name(self, row: int) -> str:
@@ -111,8 +123,8 @@ class Rows:
         is_float = other._host.view(other._elements(), argument).dtype.has_gradient
         if other._host is NUMPY and not (is_float and isinstance(obj, Ragged)):
             other = other._on(self.host)  # as with flat lists, masks and ids
-        require_same_rows(like, other, (self.argument, argument))
-        return other._elements()
+        other = with_same_rows(like, other, (self.argument, argument))
+        return other._levels()[-1]._in_use(other._elements())
 
     def beside_elements(self, obj: Any, argument: str) -> View:
         """An argument with one item for each element: ragged as `x` is, or flat."""
@@ -122,7 +134,7 @@ class Rows:
         if view.shape[:1] != (self.total,):
             rule = f"{self.total} items, one for each element of {self.argument}"
             raise ValueError(f"{argument} must have {rule}, but has shape {view.shape}")
-        return view
+        return view if self.level._longest is not None else self.view(self.used(view.owner))
 
     def beside_rows(self, obj: Any, argument: str) -> Array:
         """An argument with one item for each row: flat, or ragged as the outer levels are."""

@@ -7,16 +7,24 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
-from serrate.base.errors import named
-from serrate.base.view import Array
+from serrate.base.tracing import needs_argument
+from serrate.base.view import Array, View
 from serrate.containers.foreign import to_ragged
 from serrate.containers.indexing import select_rows
-from serrate.containers.masks import true_positions
+from serrate.containers.masks import kept_elements
 from serrate.containers.offsets import first_true
-from serrate.containers.ragged import Ragged, check_size, elements_of
-from serrate.containers.spans import Integers, numbers_of, spans_as_rows, take_elements
+from serrate.containers.plans import (
+    Plan,
+    Planner,
+    TracedPlanner,
+    planner,
+    sent,
+)
+from serrate.containers.ragged import Ragged, elements_of
+from serrate.containers.spans import required_size, spans_as_rows, take_elements
 from serrate.containers.sparse.entries import check_range
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.running import evaluate
 from serrate.primitives.ordering import Bucket
 from serrate.ragged.rows import Rows, row_operator
@@ -29,22 +37,28 @@ def take(x: Any, ids: Array, *, size: int | None = None) -> Any:
     >>> take([[1, 2], [3]], [1, 1, 0]).tolist()
     [[3], [3], [1, 2]]
     """
-    result = select_rows(to_ragged(x, "x"), ids, "ids")
-    check_size(size, len(result.values))
-    return result
+    return select_rows(to_ragged(x, "x"), ids, "ids", size)
 
 
-def _for_each_row(rows: Rows, given: Any, argument: str) -> Integers:
-    count = len(rows.level)
+def _for_each_row(rows: Rows, given: Any, argument: str) -> Array:
+    """An int, or the host's integers."""
     given = rows.beside_rows(given, argument)
     if not isinstance(given, arguments.SEQUENCES) and not getattr(given, "ndim", 0):
-        return np.full(count, max(-(2**62), min(checks.integer(given, argument), 2**62)))
-    found = arguments.integer_array(rows.host, given, argument).as_numpy()
-    if len(found) != count:
-        raise ValueError(
-            f"{argument} must have {count} items, one for each row, but has {len(found)}"
-        )
-    return (np.minimum(found, 2**62) if found.itemsize == 8 else found).astype(np.int64)
+        return checks.integer(given, argument)
+    view = arguments.integer_array(rows.host, given, argument)
+    if view.shape[0] != rows.count:
+        rule = f"{rows.count} items, one for each row"
+        raise ValueError(f"{argument} must have {rule}, but has {view.shape[0]}")
+    return view
+
+
+def _planned(at: Planner, given: Any, count: int) -> Plan:
+    if not isinstance(given, View):
+        return at.full(count, max(-at.far, min(given, at.far)))
+    if at.traced:
+        return at.read(given.owner)
+    found = given.as_numpy()
+    return (np.minimum(found, at.far) if found.itemsize == 8 else found).astype(np.int64)
 
 
 @row_operator
@@ -57,15 +71,25 @@ def window(x: Any, starts: Array, lengths: Array, *, size: int | None = None) ->
     [[2, 3], [4]]
     """
     rows = Rows(x)
-    firsts, counts = _for_each_row(rows, starts, "starts"), _for_each_row(rows, lengths, "lengths")
-    origins, room = rows.bounds()
-    if (row := first_true((firsts < 0) | (counts < 0) | (counts > room - firsts))) is not None:
-        found = f"has {room[row]} elements, start {firsts[row]} and length {counts[row]}"
-        raise ValueError(
-            f"starts and lengths must give a span of each row, but {rows.name(row)} {found}"
+    given = _for_each_row(rows, starts, "starts"), _for_each_row(rows, lengths, "lengths")
+    at = planner(rows.host, *(x.owner for x in (rows.offsets, *given) if isinstance(x, View)))
+    (firsts, counts), (origins, room) = (
+        (_planned(at, x, rows.count) for x in given),
+        rows.bounds(at),
+    )
+    fits, rule = (
+        (firsts >= 0) & (counts >= 0) & (counts <= room - firsts),
+        "give a span of each row",
+    )
+    if isinstance(at, TracedPlanner):
+        size, counts = (
+            required_size(size),
+            at.required(counts, fits, f"window: starts and lengths must {rule}"),
         )
-    check_size(size, int(counts.sum()))
-    return rows.per_row(spans_as_rows(rows.level, origins + firsts, counts, overlapping=False))
+    elif (row := first_true(~fits)) is not None:
+        found = f"has {room[row]} elements, start {firsts[row]} and length {counts[row]}"
+        raise ValueError(f"starts and lengths must {rule}, but {rows.name(row)} {found}")
+    return rows.per_row(spans_as_rows(at, rows.level, origins + firsts, counts, False, size))
 
 
 @row_operator
@@ -80,12 +104,11 @@ def filter(x: Any, keep: Any, *, size: int | None = None) -> Any:
     flags = arguments.flags(rows.host, rows.beside_elements(keep, "keep").owner, "keep")
     if len(flags.shape) != 1:
         raise ValueError(f"keep must be one bool for each element, but has shape {flags.shape}")
-    kept, offsets = true_positions(rows.host, flags.owner, rows.offsets.owner)
-    check_size(size, len(kept))
-    return rows.per_row(Ragged(take_elements(rows.host, rows.values.owner, kept), offsets))
+    kept = kept_elements(rows.host, rows.values.owner, flags.owner, rows.offsets.owner, size)
+    return rows.per_row(Ragged(*kept))
 
 
-@named("group")
+@public("group")
 def group(values: Array, ids: Array, rows: int | None = None) -> Ragged:
     """Row `r` holds the values whose id is `r`, in their order. `rows` defaults to the top id + 1.
 
@@ -94,16 +117,18 @@ def group(values: Array, ids: Array, rows: int | None = None) -> Ragged:
     """
     host, values, total = elements_of(values, "values")
     given = arguments.integer_array(host, ids, "ids")
-    found = given.as_numpy()
-    if len(found) != total:
-        raise ValueError(f"ids must have {total} items, one for each value, but has {len(found)}")
-    count = int(found.max()) + 1 if total else 0
-    count = max(count, int(total > 0)) if rows is None else checks.count(rows, "rows")
-    check_range(found, count, "ids")
-    wide = (
-        host.view(host.from_numpy(numbers_of(host, given.owner)), "ids")
-        if given.dtype.kind == "uint" or given.dtype.size < 4
-        else given
-    )
-    order, offsets = evaluate(host, Bucket(count), (wide,))
+    if given.shape[0] != total:
+        raise ValueError(
+            f"ids must have {total} items, one for each value, but has {given.shape[0]}"
+        )
+    at, count = planner(host, given.owner), None if rows is None else checks.count(rows, "rows")
+    if not at.traced:
+        found = given.as_numpy()
+        count = (int(found.max(initial=0)) + 1) * bool(total) if count is None else count
+        check_range(found, count, "ids")
+    elif count is None:
+        raise needs_argument("rows", "the number of rows")
+    if given.dtype.kind == "uint" or given.dtype.size < 4:
+        given = host.view(sent(host, at.read(given.owner)), "ids")
+    order, offsets = evaluate(host, Bucket(count), (given,))
     return Ragged(take_elements(host, values, order), offsets)

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from serrate.backends.portable.operators import beside
 from serrate.base import dtypes
 from serrate.base.dtypes import DType, accumulator
+from serrate.base.tracing import needs_argument
 from serrate.base.view import Array, View
 from serrate.containers.casting import cast
 from serrate.containers.offsets import first_true
+from serrate.containers.plans import Plan
 from serrate.containers.spans import copy_spans
 from serrate.dispatch.running import run
 from serrate.primitives.reductions import Sum
@@ -20,25 +23,27 @@ from serrate.ragged.rows import Rows, fill_bytes
 
 def finished(rows: Rows, result: Array, dtype: DType, empty: Any, holds_zero: bool = True) -> Array:
     """`result` as `dtype`, with `empty` for the empty rows, where it may already hold 0."""
-    result = rows.converted(result, dtype)
+    result, dtype = rows.converted(result, dtype), rows.host.held(dtype)
     fill = None if empty is None and not holds_zero else fill_bytes(empty, dtype, "empty")
     if fill == b"" and holds_zero:
         return rows.per_row(result)
-    return one_of_each(rows, result, np.arange(len(rows.level)), fill, may_keep=True)
+    return one_of_each(rows, result, rows.at.arange(rows.count), fill, may_keep=True)
 
 
 def one_of_each(
-    rows: Rows, values: Array, picks: Any, fill: bytes | None, may_keep: bool = False
+    rows: Rows, values: Array, picks: Plan, fill: bytes | None, may_keep: bool = False
 ) -> Array:
-    is_empty = rows.bounds()[1] == 0
-    row = first_true(is_empty)
+    at, is_empty = rows.at, rows.bounds()[1] == 0
+    if at.traced and fill is None:
+        raise needs_argument("empty", "the value for an empty row")
+    row = 0 if at.traced else first_true(is_empty)
     if row is not None and fill is None:
         raise ValueError(
             f"{rows.name(row)} is empty; pass empty= for the value that it should give"
         )
     if row is not None or not may_keep:
-        starts, offsets = np.where(is_empty, -1, picks), np.arange(len(picks) + 1)
-        values = copy_spans(rows.host, values, starts, offsets, False, fill or b"")
+        starts, offsets = at.where(is_empty, -1, picks), at.arange(rows.count + 1)
+        values = copy_spans(rows.host, values, starts, offsets, False, fill or b"", rows.count)
     return rows.per_row(values)
 
 
@@ -76,11 +81,12 @@ def divided(rows: Rows, sums: Array, divisors: Any) -> Array:
     """Each row's sums over its divisor."""
     dtype = dtypes.real_part(rows.view(sums).dtype)
     with np.errstate(all="ignore"):
-        shape = len(divisors), *[1] * (sums.ndim - 1)
-        by = rows.host.from_numpy(divisors.astype(dtype.name).reshape(shape))
+        by = rows.at.sent_as(beside(divisors, sums.ndim), dtype)
         return rows.host.compute(operator.truediv, sums, by)
 
 
 def row_means(rows: Rows, values: View, dtype: DType, ids: View | None = None) -> Array:
     wide = dtype if values.dtype.has_gradient else dtypes.FLOAT64
-    return divided(rows, row_sums(rows, values, wide, None, ids), np.maximum(rows.bounds()[1], 1))
+    return divided(
+        rows, row_sums(rows, values, wide, None, ids), rows.at.maximum(rows.bounds()[1], 1)
+    )

@@ -5,24 +5,21 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from serrate.base import checks
-from serrate.base.dtypes import accumulator
-from serrate.base.errors import named
+from serrate.base.dtypes import INT64, accumulator
 from serrate.base.view import Array
 from serrate.containers.foreign import in_kind_of
-from serrate.containers.indexing import within_rows
-from serrate.containers.spans import copy_spans, count_spans, interleaved
+from serrate.containers.spans import copy_spans, count_spans, take_elements
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.primitives.rowwise import RunningSum, Softmax
 from serrate.ragged.rows import Rows, fill_bytes, row_operator
 
 
 def _softmax(rows: Rows, log: bool) -> Any:
     wide = rows.working_float()
-    result = rows.run(Softmax(wide, log), rows.converted(rows.values.owner, wide))
-    return rows.per_element(rows.converted(result, rows.float_type()))
+    result = rows.run(Softmax(wide, log), rows.converted(rows.used(rows.values.owner), wide))
+    return rows.per_element(rows.converted(rows.used(result), rows.float_type()))
 
 
 @row_operator
@@ -49,20 +46,23 @@ def cumsum(x: Any) -> Any:
     [[1, 3], [3]]
     """
     rows = Rows(x)
-    values, dtype = rows.values.owner, rows.values.dtype
+    values, dtype = rows.used(rows.values.owner), rows.values.dtype
     if not dtype.has_gradient:
-        return rows.per_element(rows.run(RunningSum(rows.host.integer_sum(dtype)), values))
+        return rows.per_element(
+            rows.used(rows.run(RunningSum(rows.host.integer_sum(dtype)), values))
+        )
     wide = accumulator(dtype)
-    return rows.per_element(
-        rows.converted(rows.run(RunningSum(wide), rows.converted(values, wide)), dtype)
-    )
+    sums = rows.run(RunningSum(wide), rows.converted(values, wide))
+    return rows.per_element(rows.converted(rows.used(sums), dtype))
 
 
 @row_operator
 def reverse(x: Any) -> Any:
     """Each row backward."""
     rows = Rows(x)
-    return rows.per_element(within_rows(rows.level, slice(None, None, -1)).values)
+    offsets = rows.level._planned(rows.at)
+    places = count_spans(rows.host, offsets[1:] - 1, offsets, -1, total=rows.total)
+    return rows.per_element(take_elements(rows.host, rows.values.owner, places))
 
 
 @row_operator
@@ -74,18 +74,20 @@ def shift(x: Any, by: int, *, fill: complex = 0) -> Any:
     """
     rows, by = Rows(x), checks.integer(by, "by")
     pattern = fill_bytes(fill, rows.values.dtype, "fill")
-    starts, lengths = rows.bounds()
-    gaps, nowhere = np.minimum(lengths, min(abs(by), checks.MAX_INDEX)), np.full_like(starts, -1)
+    at, (starts, lengths) = rows.at, rows.bounds()
+    gaps, nowhere = at.minimum(lengths, min(abs(by), at.far)), at.full(rows.count, -1)
     spans = (
         [(nowhere, gaps), (starts, lengths - gaps)]
         if by > 0
         else [(starts + gaps, lengths - gaps), (nowhere, gaps)]
     )
-    moved = copy_spans(rows.host, rows.values.owner, *interleaved(spans), False, pattern)
+    starts, ends = at.interleaved(spans)
+    ends = ends + at.read(rows.offsets.owner)[:1] if at.traced else ends
+    moved = copy_spans(rows.host, rows.values.owner, starts, ends, False, pattern, rows.total)
     return rows.per_element(moved)
 
 
-@named("broadcast")
+@public("broadcast")
 def broadcast(per_row: Array, like: Any) -> Any:
     """The rows of `like`, with each row's item of `per_row` at all its elements.
 
@@ -94,8 +96,8 @@ def broadcast(per_row: Array, like: Any) -> Any:
     """
     rows = Rows(like, "like")
     cells = arguments.beside(rows.host, rows.beside_rows(per_row, "per_row"), "per_row", "like")
-    if cells.shape[:1] != (len(rows.level),):
-        rule = f"{len(rows.level)} items, one for each row of like"
+    if cells.shape[:1] != (rows.count,):
+        rule = f"{rows.count} items, one for each row of like"
         raise ValueError(f"per_row must have {rule}, but has shape {cells.shape}")
     return in_kind_of(like, rows.per_element(rows.at_elements(cells.owner)))
 
@@ -108,8 +110,9 @@ def positions(x: Any, start: int = 0) -> Any:
     [[2, 3], [2, 3, 4]]
     """
     rows, start = Rows(x), checks.integer(start, "start")
-    if not -(2**63) <= start <= checks.MAX_INDEX - rows.level.max_length:
-        raise ValueError(f"start must leave every position within int64, but is {start}")
-    starts = np.full(len(rows.level), max(start, 0))
-    places = count_spans(rows.host, starts, rows.level._bounds(), 1)
+    at, dtype = rows.at, rows.host.held(INT64)
+    if not dtype.bounds[0] <= start <= dtype.bounds[1] - (rows.level._longest or 0):
+        raise ValueError(f"start must leave every position within {dtype}, but is {start}")
+    starts, offsets = at.full(rows.count, max(start, 0)), rows.level._planned(at)
+    places = count_spans(rows.host, starts, offsets, 1, 0, rows.total)
     return rows.per_element(rows.host.compute(operator.add, places, start) if start < 0 else places)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from serrate.base.errors import named
 from serrate.containers.sparse.arithmetic import combine
+from serrate.dispatch.entry import public
 
 
-@named("add")
+@public("add")
 def add(x: Any, y: Any) -> Any:
     """`x + y` for two sparse arrays of one shape, at the union of their patterns.
 
@@ -20,13 +20,13 @@ def add(x: Any, y: Any) -> Any:
     return combine(operator.add, x, y)
 
 
-@named("subtract")
+@public("subtract")
 def subtract(x: Any, y: Any) -> Any:
     """`x - y` for two sparse arrays of one shape, at the union of their patterns."""
     return combine(operator.sub, x, y)
 
 
-@named("multiply")
+@public("multiply")
 def multiply(x: Any, y: Any) -> Any:
     """`x * y` at the entries that both store. One may be a scalar, or dense and broadcast.
 
@@ -37,7 +37,7 @@ def multiply(x: Any, y: Any) -> Any:
     return combine(operator.mul, x, y)
 
 
-@named("divide")
+@public("divide")
 def divide(x: Any, y: Any) -> Any:
     """`x / y` at the entries of `x`. `y` has the same pattern, or is a scalar or dense."""
     return combine(operator.truediv, x, y)

@@ -10,9 +10,10 @@ import numpy as np
 from serrate.backends import cpu
 from serrate.base import checks
 from serrate.base.dtypes import FLOAT64, DType, decode
-from serrate.base.errors import UnfitValue, named
+from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, View, address_of
 from serrate.containers.casting import element_at
+from serrate.dispatch.entry import enrol, in_graph, is_compiling, public
 from serrate.dispatch.running import run
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import Map
@@ -46,6 +47,7 @@ class _Fused:
         self._fn, self._replay = fn, result.replay
         self._primitives: dict[tuple[DType, DType], Map] = {}
         self._primitive(FLOAT64, FLOAT64)  # so that a function that is not sparse is refused now
+        self._key = enrol(self, "fuse")
 
     def _primitive(self, dtype: DType, default_float: DType) -> Map:
         if (dtype, default_float) not in self._primitives:
@@ -55,13 +57,17 @@ class _Fused:
         return self._primitives[dtype, default_float]
 
     def _on_values(self, host: Host, values: View) -> Array:
+        primitive = self._primitive(values.dtype, host.default_float())
+        host.require_dtype(primitive.program.result.dtype)
         try:
-            return run(host, self._primitive(values.dtype, host.default_float()), values)
+            return run(host, primitive, values)
         except UnfitValue as error:
             entry = element_at(values, error.position, "values")
             raise ValueError(f"a cast in fn cannot hold what it gets for {entry}") from None
 
     def __call__(self, x: Any, name: str | None = None) -> Any:
+        if is_compiling():
+            return in_graph(self._key, (x, name), {})
         if isinstance(x, Traced):
             return x.then(self._replay)
         return map_stored("fuse", name, x, self._on_values)
@@ -70,7 +76,7 @@ class _Fused:
         return fuse, (self._fn,)
 
 
-@named("fuse")
+@public("fuse")
 def fuse(fn: Callable[[Any], Any]) -> Callable[..., Any]:
     """A function that does the same as `fn` in one kernel, and its gradient in another.
 

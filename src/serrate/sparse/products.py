@@ -5,23 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from serrate.base import checks
 from serrate.base.dtypes import DType
-from serrate.base.errors import named
 from serrate.base.view import Array, Shape, View
+from serrate.containers.plans import sent
 from serrate.containers.sparse import operands, products
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.batches import batches_of
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.running import run, run_on, runner
 from serrate.primitives.elementwise import converted
-from serrate.primitives.ordering import Transposition
+from serrate.primitives.ordering import UNKEPT
 from serrate.primitives.reductions import Dots, LookUp, Sum
 
 
-@named("matmul")
+@public("matmul")
 def matmul(x: Any, y: Any, *, reduce: str = "sum") -> Any:
     """`x @ y` by NumPy's shape rules: dense if one operand is, and sparse if both are.
 
@@ -47,20 +46,16 @@ def _dots(mask: Sparse, a: Array, b: Array, a_batch: Shape, b_batch: Shape, cell
         offsets = pattern.compressed().structure[0]
     else:  # a row of `a` for each of the mask's, which in a `Coo` are those that have entries
         offsets = pattern.runs()
-        if pattern.is_csr:
-            own = np.broadcast_to(
-                np.arange(len(a)).reshape(*a_batch, rows), (*batch, rows)
-            ).flatten()
-        else:
-            axes = (*(i for i, n in enumerate(a_batch) if n != 1), len(batch))
-            own = pattern.positions(axes)[pattern.read(offsets)[:-1]]
-        a = run_on(host, LookUp(host.view(a, "a").dtype), a, host.from_numpy(own))
+        axes = (*(i for i, n in enumerate(a_batch) if n != 1), len(batch))
+        firsts, own = pattern.read(offsets)[:-1], pattern.positions(axes)
+        own = pattern.at.take(own, firsts) if pattern.nnz else firsts
+        a = run_on(host, LookUp(host.view(a, "a").dtype), a, sent(host, own))
     ids, known = products.shifted_columns(
         pattern, tuple(i for i, n in enumerate(b_batch) if n != 1)
     )
     structure = host.view(offsets, "mask"), host.view(ids, "mask")
 
-    known = known if a_batch == tuple(batch) or pattern.is_csr else Transposition()  # other rows
+    known = known if a_batch == tuple(batch) or pattern.is_csr else UNKEPT  # other rows
 
     def real_dots(a: View, b: View, dtype: DType) -> Array:
         wide = products.working_type(dtype)
@@ -80,7 +75,7 @@ def _operands(a: Any, b: Any, mask: Any) -> tuple[View, View, Sparse]:
     return arguments.beside(x._host, a, "a", "mask"), arguments.beside(x._host, b, "b", "mask"), x
 
 
-@named("masked_matmul")
+@public("masked_matmul")
 def masked_matmul(a: Any, b: Any, mask: Any) -> Any:
     """`a @ b` of dense matrices, at only the entries that `mask` stores, whatever their values.
 
@@ -100,7 +95,7 @@ def masked_matmul(a: Any, b: Any, mask: Any) -> Any:
     return operands.in_kind_of(mask, result)
 
 
-@named("edge_dot")
+@public("edge_dot")
 def edge_dot(a: Any, b: Any, mask: Any) -> Any:
     """At each entry `(i, j)` of `mask`, the dot product of `a[i]` and `b[j]` over the last axis.
 

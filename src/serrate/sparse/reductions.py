@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from serrate.backends import cpu
 from serrate.base import checks
 from serrate.base.dtypes import BOOL, FLOAT64, INT64, DType, accumulator
 from serrate.base.elementwise.expr import Expr, where
-from serrate.base.errors import named
+from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, Shape
 from serrate.containers import values
+from serrate.containers.plans import planner, sent
 from serrate.containers.sparse import operands
-from serrate.containers.sparse.pattern import Pattern
+from serrate.containers.sparse.pattern import Pattern, offsets_of
+from serrate.dispatch.entry import public
 from serrate.dispatch.running import runner
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Take
@@ -52,11 +53,11 @@ def _grouped(pattern: Pattern, kept: Shape) -> tuple[Array, Array]:
     """The entries' order, or `None` if they are in order, and the groups' offsets."""
     host, count = pattern.host, math.prod(pattern.sizes[i] for i in kept)
     if not kept:
-        return None, host.from_numpy(np.array([0, pattern.nnz]))
+        return None, sent(host, pattern.at.ends(1, pattern.nnz))
     if kept == tuple(range(len(pattern.sizes) - 1)):
         return None, pattern.compressed().structure[0]
     if kept == tuple(range(len(kept))):
-        return None, host.from_numpy(cpu.compress(pattern.positions(kept), count, INT64))
+        return None, offsets_of(host, pattern.positions(kept), count, INT64)
     if kept == (len(pattern.sizes) - 1,):
         order, offsets = pattern.by_column.groups(runner(host), pattern.columns, count)
     else:
@@ -79,11 +80,11 @@ def _groups(given: Any, axis: Any) -> _Groups:
         stored = values.permuted(stored, [0, *(i - sparse_dim + 1 for i in gone + staying)])
         each = math.prod(shape[i] for i in gone)
         stored = stored.reshape(x.nnz * each, *(shape[i] for i in staying))
-        offsets = host.from_numpy(x._pattern.read(offsets).astype(np.int64) * each)
+        offsets = sent(host, x._pattern.at.read(offsets) * each)
     return _Groups(host, dtype, stored, offsets, cells, result)
 
 
-@named("sum")
+@public("sum")
 def sum(x: Any, axis: Any = None) -> Array:
     """The dense sum over an axis, several or all. Integers widen as in the host's own sum.
 
@@ -97,16 +98,16 @@ def sum(x: Any, axis: Any = None) -> Array:
     return converted(run, sums, accumulator(result), result).reshape(shape)
 
 
-@named("mean")
+@public("mean")
 def mean(x: Any, axis: Any = None) -> Array:
     """The dense mean over an axis, several or all, with the implicit zeros counted."""
     host, dtype, stored, offsets, cells, shape = _groups(x, axis)
     run, wide = runner(host), accumulator(dtype) if dtype.has_gradient else FLOAT64
     (sums,) = run(Sum(dtype, wide), stored, offsets)
-    while cells > 2**100:  # beyond float32, and perhaps float64
+    while not is_symbol(cells) and cells > 2**100:  # beyond float32, and perhaps float64
         sums, cells = host.compute(operator.truediv, sums, 2.0**64), cells >> 64
     with np.errstate(invalid="ignore"):
-        means = host.compute(operator.truediv, sums, float(cells))
+        means = host.compute(operator.truediv, sums, cells * 1.0)
     result = dtype if dtype.has_gradient else host.default_float()
     return converted(run, means, wide, result).reshape(shape)
 
@@ -130,7 +131,7 @@ def _sharing_with_zeros(best: Expr, implicit: Expr, zeros: Expr) -> Expr:
     return _beside_zeros(best * share.to(best.dtype), implicit)
 
 
-@named("max")
+@public("max")
 def max(x: Any, axis: Any = None) -> Array:
     """The dense maximum over an axis, several or all, with the implicit zeros counted.
 
@@ -147,14 +148,12 @@ def max(x: Any, axis: Any = None) -> Array:
     (best,) = run(Extreme("max", dtype), stored, offsets)
     lengths = host.compute(operator.sub, offsets[1:], offsets[:-1])
     lengths = converted(run, lengths, host.view(lengths, "x").dtype, INT64)
-    each = math.prod(best.shape[1:])
-    (lengths,) = run(
-        Broadcast(len(best) * each, INT64),
-        lengths,
-        host.from_numpy(np.arange(len(best) + 1) * each),
-    )
+    count, each = best.shape[0], math.prod(best.shape[1:])
+    ends = sent(host, planner(host, offsets).ends(count, each))
+    (lengths,) = run(Broadcast(count * each, INT64), lengths, ends)
     lengths = lengths.reshape(best.shape)
-    implicit = host.compute(operator.sub, min(cells, checks.MAX_INDEX), lengths)
+    cells = cells if is_symbol(cells) else min(cells, host.held(INT64).bounds[1])
+    implicit = host.compute(operator.sub, cells, lengths)
     (best,) = run(formula(_zero_if_empty, wide, INT64), best, lengths)
     if host.wants_gradient([host.view(stored, "x")]):
         zeros = run(Sum(BOOL, INT64), *run(formula(_is_zero, dtype), stored), offsets)
@@ -164,7 +163,7 @@ def max(x: Any, axis: Any = None) -> Array:
     return converted(run, best, wide, dtype).reshape(shape)
 
 
-@named("softmax")
+@public("softmax")
 def softmax(x: Any) -> Any:
     """The softmax over each row's stored entries, for each head.
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from serrate.base import checks
-from serrate.base.errors import named
 from serrate.containers.sparse import operands, sampling
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 
 
-@named("mask_as")
+@public("mask_as")
 def mask_as(dense: Any, mask: Any) -> Any:
     """`dense` at the entries that `mask` stores. It starts with the sparse axes of `mask`.
 
@@ -27,7 +27,7 @@ def mask_as(dense: Any, mask: Any) -> Any:
     return operands.in_kind_of(mask, x._around(x._pattern, values))
 
 
-@named("broadcast")
+@public("broadcast")
 def broadcast(dense: Any, like: Any, *, axis: int) -> Any:
     """The pattern of `like`, with `dense[i]` at each entry whose index along `axis` is `i`.
 

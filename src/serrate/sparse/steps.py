@@ -7,8 +7,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from serrate.base import dtypes
 from serrate.base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from serrate.base.elementwise import table
@@ -64,14 +62,7 @@ def power(x: Expr, default_float: DType, p: float | Expr) -> Expr:
 
 
 def _common_dtype(a: DType, b: DType) -> DType:
-    floats = [dtype for dtype in (a, b) if dtype.kind == "float"]
-    if len(floats) == 2 and a is not b and a.size == b.size:
-        return FLOAT32
-    if floats:
-        return max(floats, key=lambda dtype: dtype.size)
-    common = dtypes.parse(np.promote_types(a.name, b.name))
-    if common.kind == "float":
-        raise TypeError(f"no integer type holds both {a} and {b}; cast one first")
+    common = dtypes.floats_first(a, b)
     return INT64 if common is BOOL else common
 
 

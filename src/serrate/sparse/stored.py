@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from serrate.base import checks
-from serrate.base.compilers import is_compiling, uncompiled
 from serrate.base.dtypes import DType
 from serrate.base.elementwise.expr import Expr, element
 from serrate.base.elementwise.program import Program
@@ -31,13 +30,11 @@ def program_for(step: Step, dtype: DType, default_float: DType) -> Program:
 
 def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> Any:
     """`x` with other values of the same shape, in the same kind of container."""
-    if is_compiling():
-        return uncompiled(map_stored)(operator, name, x, function)
     try:
         if name is not None:
             function = _profiled(function, name)
         if isinstance(x, Sparse):
-            host = x._host
+            host = x._host or x._resolved()._host
             return x._of(x._pattern, function(host, host.view(x._values, "x")), x._shape)
         peer = native.peer_of(x, "x")
         stored = native.canonical(peer, x, own_indices=True)

@@ -6,25 +6,25 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from serrate.base import checks
 from serrate.base.dtypes import BOOL, FLOAT64, INT64
-from serrate.base.errors import named
 from serrate.base.memory import require_room
+from serrate.base.tracing import is_symbol
 from serrate.base.view import Shape
 from serrate.containers import values
 from serrate.containers.casting import cast
 from serrate.containers.masks import nonzero_positions
+from serrate.containers.plans import Planner, TracedPlanner
 from serrate.containers.sparse import entries, operands, pieces
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.formats import Coo
 from serrate.containers.sparse.pattern import from_vectors
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.hosts.numpy import NUMPY
 
 
-@named("transpose")
+@public("transpose")
 def transpose(x: Any, axes: Any = None) -> Any:
     """`x` with its axes in the order `axes`; by default, with its sparse axes reversed.
 
@@ -62,7 +62,7 @@ def _resolved(shape: Any, old: Shape) -> Shape:
     return checks.counts(sizes, "shape")
 
 
-@named("reshape")
+@public("reshape")
 def reshape(x: Any, shape: Any) -> Any:
     """The same cells in row-major order, in another shape, where one size may be -1.
 
@@ -85,7 +85,7 @@ def reshape(x: Any, shape: Any) -> Any:
     return operands.in_kind_of(x, a._around(pattern, a._values.reshape(a.nnz, *sizes[split:])))
 
 
-@named("prune")
+@public("prune")
 def prune(x: Any) -> Any:
     """`x` without the entries that hold only zeros. NaN stays.
 
@@ -94,12 +94,13 @@ def prune(x: Any) -> Any:
     array([[1]])
     """
     a = operands.sparse(x, "x")
+    a._pattern.require_data()
     kept = a._host.to_numpy(nonzero_positions(a._host, a._values))
     pattern = a._pattern.of_sorted([v[kept] for v in a._pattern.vectors()], a._pattern.sizes)
     return operands.in_kind_of(x, a._around(pattern, entries.taken(a._host, a._values, kept)))
 
 
-@named("eye")
+@public("eye")
 def eye(n: int, *, like: Any = None) -> Any:
     """The identity matrix, as a `Csr` of float64.
 
@@ -117,14 +118,15 @@ def eye(n: int, *, like: Any = None) -> Any:
         dtype = view.dtype
     require_room([((n,), INT64)] * 4)
     index_type = INT64 if model is None else model._pattern.index_type((n,), n)
-    diagonal = [np.arange(n)] * 2
+    at = TracedPlanner(host) if like is not None and is_symbol(n) else Planner(host)
+    diagonal = [at.arange(n)] * 2
     pattern = from_vectors(host, diagonal, (n, n), index_type, not isinstance(model, Coo))
-    ones = cast(host, host.view(host.from_numpy(np.ones(n, BOOL.name)), "like"), dtype, "like")
+    ones = cast(host, host.view(at.sent_as(at.full(n, 1), BOOL), "like"), dtype, "like")
     result = Sparse._around(pattern, ones)
     return result if model is None else operands.in_kind_of(like, result)
 
 
-@named("block_diag")
+@public("block_diag")
 def block_diag(xs: Sequence[Any]) -> Any:
     """Matrices of one dtype along a diagonal, as for a batch of graphs.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from typing import Any, Protocol
 
 from serrate.base import dtypes
@@ -15,6 +16,7 @@ from serrate.base.elementwise.table import Function
 from serrate.base.errors import named
 from serrate.base.view import Array, View
 from serrate.containers import casting
+from serrate.dispatch.entry import enrol, in_graph, is_compiling, public
 from serrate.dispatch.running import run
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import Map
@@ -55,10 +57,13 @@ def _unary(function: Function) -> Unary:
         return run(host, primitive, values)
 
     def operator(x: Any, name: str | None = None) -> Any:
+        if "torch._dynamo" in sys.modules and is_compiling():
+            return in_graph(key, (x, name), {})
         if type(x) is Traced:
             return x.then(functools.partial(steps.call, function))
         return map_stored(function.name, name, x, on_values)
 
+    key = enrol(operator, function.name)
     integers = "stay integers" if function.keeps_integers else "become the host's default float"
     operator.__name__ = operator.__qualname__ = function.name
     operator.__doc__ = (
@@ -94,6 +99,7 @@ _exponent = named("pow")(steps.exponent)
 _dtype = named("cast")(dtypes.parse)
 
 
+@public("leaky_relu", labels=False)
 def leaky_relu(x: Any, slope: float = 0.01, name: str | None = None) -> Any:
     """`x` where it is positive and `slope * x` elsewhere, at each stored value.
 
@@ -113,6 +119,7 @@ def leaky_relu(x: Any, slope: float = 0.01, name: str | None = None) -> Any:
     return map_stored("leaky_relu", name, x, on_values)
 
 
+@public("pow", labels=False)
 def pow(x: Any, p: float, name: str | None = None) -> Any:
     """Each stored value to the power `p`, which is above 0. Integers to an int stay integers.
 
@@ -132,6 +139,7 @@ def pow(x: Any, p: float, name: str | None = None) -> Any:
     return map_stored("pow", name, x, on_values)
 
 
+@public("cast", labels=False)
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     """The stored values as `dtype`. A float loses its fraction on the way to an integer.
 
@@ -146,6 +154,9 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
         if new.kind == "complex":
             raise TypeError(f"a fused function works on real numbers, so it cannot cast to {new}")
         return x.then(lambda expr, _: casts.cast(expr, new))
-    return map_stored(
-        "cast", name, x, lambda host, values: casting.cast(host, values, new, "values")
-    )
+
+    def on_values(host: Host, values: View) -> Array:
+        host.require_dtype(new)
+        return casting.cast(host, values, new, "values")
+
+    return map_stored("cast", name, x, on_values)

@@ -34,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 class Kernel:
     """Loaded code: `whole(block)` does a job, and `part(block, begin, end)` some of it."""
 
-    __slots__ = ("call", "call_briefly", "part", "whole")
+    __slots__ = ("call", "call_briefly", "identity", "part", "whole")
 
     def __init__(self, name: str, source: str, text: Callable[[], str]) -> None:
         """Load the kernel that `source` identifies, compiling `text()` unless it is cached."""
@@ -42,6 +42,7 @@ class Kernel:
             from serrate.backends.cpu import llvm
 
             key = f"{llvm.identity()} {_sources()} {source}".encode()
+            self.identity = key
             code = cache.read(name, key)
             if code is None:
                 code = llvm.compile_object(text(), llvm.target())

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import threading
+from collections.abc import Iterator
+from typing import Protocol
 
 from serrate.backends.cpu.kernel import LOCK, Kernel
-from serrate.backends.cpu.pool import MAX_THREADS, Pool
+from serrate.backends.cpu.pool import MAX_THREADS, Pool, pack_launch
 from serrate.base import checks, machine
 from serrate.base.errors import named
 
@@ -16,6 +20,15 @@ BYTES_PER_THREAD = 96 << 10
 CHUNKS_PER_THREAD = 4
 MAX_CHUNK_BYTES = 1 << 20
 
+
+class Recorder(Protocol):
+    """Takes the launches, and the requests for temporary memory, in place of running them."""
+
+    def launch(self, job: Kernel, block: bytes, grain: int, seats: int) -> None: ...
+    def reserve(self, nbytes: int) -> int: ...
+
+
+_recorders: dict[int, Recorder] = {}  # by thread
 _threads = 0  # not yet decided
 _pool: Pool | None = None
 _forked = False
@@ -62,16 +75,43 @@ def launch(job: Kernel, block: bytes, size: int, cost: int, few_chunks: bool = F
 
     `few_chunks` gives each thread one, for jobs whose every chunk has a large fixed cost.
     """
-    if cost < 2 * BYTES_PER_THREAD:
+    if cost < 2 * BYTES_PER_THREAD and not _recorders:
         return job.call_briefly(block) if size else 0
-    seats = min(_threads or get_num_threads(), cost // BYTES_PER_THREAD, size)
-    if seats < 2:
-        return job.call(block) if size else 0
+    if not size:
+        return 0
+    seats = max(min(_threads or get_num_threads(), cost // BYTES_PER_THREAD, size), 1)
     chunks = max(seats * CHUNKS_PER_THREAD, min(cost // MAX_CHUNK_BYTES, 1 << 20))
     grain = -(-size // (seats if few_chunks else chunks))
     if grain > 256:
         grain += -grain % 64  # so that chunks hold whole vectors and share no cache line
-    return (_pool or _start_pool()).run(job, block, grain, seats)
+    if taker := recorder():
+        taker.launch(job, block, grain, seats)
+        return 0
+    return job.call(block) if seats < 2 else (_pool or _start_pool()).run(job, block, grain, seats)
+
+
+def recorder() -> Recorder | None:
+    """While there is one, a launcher must not depend on what its arrays hold."""
+    return _recorders.get(threading.get_ident()) if _recorders else None
+
+
+@contextlib.contextmanager
+def recording_with(taker: Recorder) -> Iterator[None]:
+    _recorders[threading.get_ident()] = taker
+    try:
+        yield
+    finally:
+        del _recorders[threading.get_ident()]
+
+
+def call_of(job: Kernel, grain: int, seats: int) -> tuple[int, bytes]:
+    """The function that runs a job from any thread, and the words before the job's block.
+
+    With one seat, the function is the job's own and skips them.
+    """
+    if seats < 2:
+        return job.whole, pack_launch(*[0] * 6)
+    return (_pool or _start_pool()).call_of(job, grain, seats)
 
 
 def _start_pool() -> Pool:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from serrate.backends.cpu.cells import bucket_in_parallel
 from serrate.backends.cpu.kernel import kernel
+from serrate.backends.cpu.launcher import launch, recorder
 from serrate.backends.cpu.layout import launch_by_rows
-from serrate.backends.cpu.strided import contiguous, index_vector, temporary, words
+from serrate.backends.cpu.strided import STEP_COST, contiguous, index_vector, temporary, words
 from serrate.backends.cpu.tuning import LINE
 from serrate.backends.views import cell_bytes
 from serrate.base import machine
@@ -41,10 +42,10 @@ def bucket(primitive: Bucket, inputs: Sequence[View], outputs: Sequence[View]) -
     ids, (order, offsets) = index_vector(inputs[0]), outputs
     # One counting pass writes to as many places at once as there are ids.
     scatters = min(ids.shape[0], primitive.count * LINE // 8) * 8 > machine.cache()
-    if scatters and bucket_in_parallel(ids, order, offsets):
+    if scatters and not recorder() and bucket_in_parallel(ids, order, offsets):
         return
     block = words(1, ids.address, ids.shape[0], order.address, offsets.address, primitive.count)
-    kernel("ordering.bucket", ids.dtype).call(block)
+    launch(kernel("ordering.bucket", ids.dtype), block, 1, ids.shape[0] * STEP_COST)
 
 
 def best_fit(lengths: NDArray[np.int64], capacity: int) -> tuple[NDArray[np.int64], int]:

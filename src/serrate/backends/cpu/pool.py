@@ -13,7 +13,7 @@ from serrate.backends.cpu.kernel import LOCK, Kernel, kernel
 
 MAX_THREADS = 1024
 
-_pack_launch = struct.Struct("6q").pack
+pack_launch = struct.Struct("6q").pack
 _Word = ctypes.c_ssize_t
 
 
@@ -110,4 +110,9 @@ class Pool:
             team = 0
             if self._seats < seats:
                 self._start_workers(seats)
-        return self._launch(_pack_launch(0, self._state, job.part, grain, seats, team) + block)
+        return self._launch(pack_launch(0, self._state, job.part, grain, seats, team) + block)
+
+    def call_of(self, job: Kernel, grain: int, seats: int) -> tuple[int, bytes]:
+        """What `run` would call on our own threads, and the words before the job's block."""
+        self._start_workers(seats)
+        return kernel("pool.launch").whole, pack_launch(0, self._state, job.part, grain, seats, 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from serrate.backends.cpu.blocks import clear, permute
 from serrate.backends.cpu.kernel import kernel
-from serrate.backends.cpu.launcher import launch
+from serrate.backends.cpu.launcher import launch, recorder
 from serrate.backends.cpu.layout import (
     ACROSS_BYTES,
     Reading,
@@ -27,6 +27,7 @@ from serrate.backends.cpu.strided import (
 )
 from serrate.backends.views import heads_of, lanes_in, require_gate, require_shape
 from serrate.base import machine
+from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import INT64, DType, accumulator, real_part
 from serrate.base.view import View
 from serrate.primitives.extremes import Extreme, GreatestProduct, PositionOfExtreme
@@ -42,8 +43,11 @@ ENTRIES_PER_BAND = 5
 
 
 def longest_whole_row(cost: int) -> int:
-    """In elements of this cost. A piece has enough of them to outweigh its own cell."""
-    return max(PIECE_COST // cost, 256)
+    """In elements of this cost. A piece has enough of them to outweigh its own cell.
+
+    Python makes the pieces, so a recording leaves every row whole.
+    """
+    return MAX_INDEX if recorder() else max(PIECE_COST // cost, 256)
 
 
 def _wide(dtype: DType) -> DType:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.backends.cpu.kernel import kernel
-from serrate.backends.cpu.launcher import launch
+from serrate.backends.cpu.launcher import launch, recorder
 from serrate.backends.views import merged, require_indices
 from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
@@ -49,6 +49,8 @@ def copy(target: View, source: View) -> None:
 
 def temporary(shape: Shape, dtype: DType) -> View:
     """Uninitialised contiguous memory."""
+    if taker := recorder():
+        return View(taker.reserve(math.prod(shape) * dtype.size), shape, None, dtype, None)
     require_room([(shape, dtype)])
     memory = np.empty(math.prod(shape) * dtype.size, np.uint8)
     return View(address_of(memory), shape, None, dtype, memory)

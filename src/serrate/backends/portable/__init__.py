@@ -8,7 +8,7 @@ from typing import Any
 
 from serrate.backends.portable import checks, elementwise, moves, ordering, reductions, rowwise
 from serrate.backends.portable.operators import Operators
-from serrate.base.view import Array, View
+from serrate.base.view import Array, TracedView, View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import Map
@@ -60,6 +60,18 @@ def _fill(
                 outputs, _RESULTS[type(primitive)](xp, primitive, inputs, outputs)
             ):
                 xp.read(out)[...] = result
+
+
+def results(xp: Operators, primitive: Primitive, inputs: Sequence[View]) -> list[Array]:
+    """New arrays, for a host whose arrays cannot be filled."""
+    outputs = [TracedView(*spec) for spec in primitive.results(inputs)]
+    if not any(out.nbytes for out in outputs):
+        return [xp.full(out.shape, 0, out.dtype) for out in outputs]
+    made = _RESULTS[type(primitive)](xp, primitive, inputs, outputs)
+    return [
+        xp.reinterpret(x if x.ndim else xp.module.broadcast_to(x, out.shape), out.dtype)
+        for x, out in zip(made, outputs)
+    ]
 
 
 def _check(xp: Operators, test: Callable[..., int], *arguments: Any) -> int:

@@ -9,9 +9,8 @@ from typing import Any
 
 from serrate.backends.portable.operators import Operators, held_as
 from serrate.backends.views import require_operands
-from serrate.base.dtypes import BOOL, FLOAT32, INT64, DType, accumulator, round_to
+from serrate.base.dtypes import BOOL, FLOAT32, DType, accumulator, round_to
 from serrate.base.elementwise.expr import Expr, walk
-from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, View
 from serrate.primitives.elementwise import Map
 
@@ -81,6 +80,5 @@ def map_(
             uses[arg] -= 1
             if not uses[arg]:
                 del found[arg]
-    if holds is not None and not holds.all():
-        raise UnfitValue(int(xp.astype(holds, INT64).reshape(-1).argmin()))
-    return [xp.convert(found[root], accumulator(root.dtype), root.dtype)]
+    result = xp.convert(found[root], accumulator(root.dtype), root.dtype)
+    return [result if holds is None else xp.checked(result, holds, primitive.complaint)]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from serrate.base.dtypes import (
     UINT64,
     DType,
 )
+from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, Shape, View
 
 # Temporaries that grow with elements times width are made for about this many numbers at a time.
@@ -39,6 +41,7 @@ class Operators(ABC):
 
     module: Any
     has_float64 = True
+    traces = False  # whether arrays have no data, so that no Python may depend on them
 
     @abstractmethod
     def arange(self, start: int, stop: int) -> Array: ...
@@ -61,8 +64,24 @@ class Operators(ABC):
         """How many of `ordered` are at most each of `x`."""
 
     @abstractmethod
-    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> None:
-        """Combine `x[i]` into `target[ids[i]]` by "sum", "max" or "min". Only a sum meets NaN."""
+    def scatter(self, op: str, target: Array, ids: Array, x: Array) -> Array:
+        """`target`, which may be changed, with `x[i]` combined into `target[ids[i]]` by "sum",
+        "max" or "min". Only a sum meets NaN."""
+
+    def put(self, target: Array, key: Any, x: Array) -> Array:
+        """`target`, which may be changed, with `x` at `key`."""
+        target[key] = x
+        return target
+
+    def split(self, x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
+        cuts = itertools.pairwise([0, *itertools.accumulate(sizes)])
+        return [x[(*[slice(None)] * axis, slice(*ends))] for ends in cuts]
+
+    def checked(self, x: Array, holds: Array, complaint: str) -> Array:
+        """`x`, if all of `holds` is true."""
+        if not holds.all():
+            raise UnfitValue(int(self.astype(holds, INT64).reshape(-1).argmin()))
+        return x
 
     @contextlib.contextmanager
     def quietly(self) -> Iterator[None]:
@@ -104,20 +123,28 @@ class Operators(ABC):
         return dtype if not self.has_float64 else FLOAT64 if dtype.kind == "float" else COMPLEX128
 
     def rows_of(self, offsets: Array, start: int, stop: int) -> Array:
-        """The row of each of the elements `start:stop`."""
-        rows = self.count_up_to(offsets[1:], self.arange(start, stop))
-        return self.module.clip(rows, 0, max(len(offsets) - 2, 0))
+        """The row of each of the elements `start:stop`; the number of rows if it is in none."""
+        after = self.count_up_to(offsets, self.arange(start, stop))
+        return self.module.where(after > 0, after - 1, self.shape(offsets)[0] - 1)
 
     def bounded(self, x: Array, ids: Array) -> Array:
         """`x[ids]`, where `x` is not empty. On a GPU, a bad index would end the process."""
-        return x[self.module.clip(ids, 0, len(x) - 1)]
+        return x[self.module.clip(ids, 0, x.shape[0] - 1)]
+
+    def shape(self, x: Array) -> Shape:
+        return tuple(x.shape)
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def chunks(self, total: int, width: int) -> list[tuple[int, int]]:
+        """Ranges of the elements, for temporaries of `width` numbers each."""
+        if self.traces:  # the compiler fuses them away
+            return [(0, total)] * bool(total)
+        step = CHUNK // max(width, 1) + 1
+        return [(start, min(start + step, total)) for start in range(0, total, step)]
 
 
 def beside(x: Array, ndim: int) -> Array:
     """`x` with axes of size 1 at its end, up to `ndim`."""
-    return x.reshape((*x.shape, *[1] * (ndim - x.ndim)))
-
-
-def chunks(total: int, width: int) -> Iterator[tuple[int, int]]:
-    step = CHUNK // max(width, 1) + 1
-    return ((start, min(start + step, total)) for start in range(0, total, step))
+    return x[(..., *[None] * (ndim - x.ndim))]

@@ -27,13 +27,16 @@ def sort_rows(
     xp: Operators, primitive: SortRows, inputs: Sequence[View], outputs: Sequence[View]
 ) -> list[Array]:
     (total, *cell), offsets = inputs[0].shape, xp.indices(inputs[1])
-    keys, rows = _keys(xp, inputs[0]).reshape(total, -1), xp.rows_of(offsets, 0, total)
+    keys = xp.reshape(_keys(xp, inputs[0]), (total, math.prod(cell)))
+    rows = xp.count_up_to(offsets, xp.arange(0, total)) - 1  # so that unused elements stay outside
     by_key = xp.argsort(~keys if primitive.descending else keys)
     order, width = xp.take_along(by_key, xp.argsort(rows[by_key])), keys.shape[1]
     order = (
-        order * width + xp.arange(0, width) if primitive.flat else order - beside(offsets[rows], 2)
+        order * width + xp.arange(0, width)
+        if primitive.flat
+        else order - beside(xp.bounded(offsets, rows), 2)
     )
-    return [order.reshape(total, *cell)]
+    return [xp.reshape(order, outputs[0].shape)]
 
 
 def bucket(

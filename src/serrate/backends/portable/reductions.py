@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from serrate.backends.portable.operators import Operators, beside, chunks
+from serrate.backends.portable.operators import Operators, beside, held_as
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import INT64, UINT64, DType, accumulator
 from serrate.base.view import Array, Shape, View
@@ -25,36 +25,41 @@ def _terms(
     """As `dtype`. With `per_row`, the weights are a cell for each row."""
     values, offsets = xp.read(terms.values), xp.indices(terms.offsets)
     ids, ndim = xp.indices(terms.ids) if terms.ids else None, values.ndim
-    total = len(values) if ids is None or not len(values) else len(ids)
-    for start, stop in chunks(total, math.prod(values.shape[1:])):
-        rows = xp.rows_of(offsets, start, stop)
-        sources = (
-            slice(start, stop)
-            if ids is None
-            else xp.module.clip(ids[start:stop], 0, len(values) - 1)
+    limit, *cell = terms.values.shape
+    total = terms.ids.shape[0] if terms.ids and limit else limit
+    for start, stop in xp.chunks(total if terms.offsets.shape[0] - 1 else 0, math.prod(cell)):
+        rows, chunk = (
+            xp.rows_of(offsets, start, stop),
+            slice(None) if xp.traces else slice(start, stop),
         )
-        x = xp.convert(values[sources], terms.values.dtype, dtype)
+        sources = chunk if ids is None else xp.module.clip(ids[chunk], 0, limit - 1)
+        x = xp.convert(
+            values[chunk] if ids is None else xp.bounded(values, sources), terms.values.dtype, dtype
+        )
         if terms.weights:
-            weights = xp.read(terms.weights)[rows if per_row else slice(start, stop)]
+            weights = xp.read(terms.weights)
+            weights = xp.bounded(weights, rows) if per_row else weights[chunk]
             x = x * beside(xp.convert(weights, terms.weights.dtype, dtype), ndim)
         if gate:
             scales, looked_up, own = map(xp.read, terms.gate)
-            pair = looked_up[sources], own[rows]
+            pair = looked_up[sources], xp.bounded(own, rows)
             factor, best = pair if gate == "looked_up" else pair[::-1]
-            product = beside(scales[start:stop], ndim) * factor
+            product = beside(scales[chunk], ndim) * factor
             x = xp.module.where((product == best) | (product != product), x, 0)
         yield rows, x
 
 
 def sums(xp: Operators, shape: Shape, dtype: DType, parts: Chunks) -> Array:
-    result = xp.full(shape, 0, dtype)
+    """With one more row, for the elements that are in none."""
+    result = xp.full((shape[0] + 1, *shape[1:]), 0, dtype)
     for rows, x in parts:
-        xp.scatter("sum", result, rows, x)
+        result = xp.scatter("sum", result, rows, x)
     return result
 
 
 def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) -> Array:
-    """`dtype` is a float type, int64 or uint64."""
+    """Shaped as `sums` are. `dtype` is a float type, int64 or uint64."""
+    shape = shape[0] + 1, *shape[1:]
     sign, is_float = SIGN_BIT if dtype is UINT64 else 0, dtype.kind == "float"
     least, most = (-math.inf, math.inf) if is_float else (SIGN_BIT, MAX_INDEX)
     neutral = least if op == "max" else most
@@ -62,8 +67,9 @@ def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) 
     nans = xp.full(shape, 0, dtype) if is_float else None
     for rows, x in parts:
         if is_float:
-            xp.scatter("sum", nans, rows, xp.module.where(x == x, 0, x))
-        xp.scatter(op, result, rows, xp.module.where(x == x, x, neutral) if is_float else x ^ sign)
+            nans = xp.scatter("sum", nans, rows, xp.module.where(x == x, 0, x))
+        terms = xp.module.where(x == x, x, neutral) if is_float else x ^ sign
+        result = xp.scatter(op, result, rows, terms)
     return xp.module.where(nans == nans, result, nans) if is_float else result ^ sign
 
 
@@ -74,24 +80,23 @@ def _ordered(dtype: DType) -> DType:
 def sum_(xp: Operators, primitive: Sum, inputs: Views, outputs: Views) -> list[Array]:
     carrier = xp.carrier(primitive.wide)
     parts = _terms(xp, primitive.named(inputs), carrier, primitive.gate)
-    return [xp.convert(sums(xp, outputs[0].shape, carrier, parts), carrier, primitive.wide)]
+    return [xp.convert(sums(xp, outputs[0].shape, carrier, parts)[:-1], carrier, primitive.wide)]
 
 
 def dots(xp: Operators, primitive: Dots, inputs: Views, outputs: Views) -> list[Array]:
     (out,), terms = outputs, primitive.sum.named(inputs)
-    if not terms.values.nbytes:
-        return [0]
+    if not terms.values.nbytes or not terms.offsets.shape[0] - 1:
+        return [xp.full((), 0, held_as(out.dtype))]
     wide = out.dtype if out.dtype.has_gradient else INT64
     parts = _terms(xp, terms, wide, primitive.sum.gate, per_row=True)
-    return [
-        xp.module.concatenate([x.reshape(len(x), *primitive.heads, -1).sum(-1) for _, x in parts])
-    ]
+    cells = (x.reshape((x.shape[0], *primitive.heads, -1)) for _, x in parts)
+    return [xp.module.concatenate([x.sum(-1) for x in cells])]
 
 
 def extreme(xp: Operators, primitive: Extreme, inputs: Views, outputs: Views) -> list[Array]:
     dtype = _ordered(primitive.dtype)
     best = extremes(xp, primitive.op, outputs[0].shape, dtype, _terms(xp, plain(*inputs), dtype))
-    return [xp.convert(best, dtype, outputs[0].dtype)]
+    return [xp.convert(best[:-1], dtype, outputs[0].dtype)]
 
 
 def greatest_product(
@@ -99,7 +104,7 @@ def greatest_product(
 ) -> list[Array]:
     dtype, terms = primitive.dtype, primitive.gated.named(inputs)
     best, offsets = (
-        extremes(xp, "max", outputs[0].shape, dtype, _terms(xp, terms, dtype)),
+        extremes(xp, "max", outputs[0].shape, dtype, _terms(xp, terms, dtype))[:-1],
         xp.read(terms.offsets),
     )
     return [xp.module.where(beside(offsets[1:] > offsets[:-1], best.ndim), best, 0)]
@@ -111,9 +116,9 @@ def position_of_extreme(
     dtype, shape, offsets = _ordered(inputs[0].dtype), outputs[0].shape, xp.indices(inputs[1])
     x, rows = xp.numbers(inputs[0], dtype), xp.rows_of(offsets, 0, inputs[0].shape[0])
     best = extremes(xp, primitive.op, shape, dtype, iter([(rows, x)]))
-    places = beside(xp.arange(0, len(x)) - offsets[rows], x.ndim)
+    places = beside(xp.arange(0, inputs[0].shape[0]) - offsets[rows], x.ndim)
     tied = xp.module.where((x == best[rows]) | (x != x), places, MAX_INDEX)
-    first = extremes(xp, "min", shape, INT64, iter([(rows, tied)]))
+    first = extremes(xp, "min", shape, INT64, iter([(rows, tied)]))[:-1]
     return [xp.module.where(first == MAX_INDEX, -1, first)]
 
 
@@ -129,11 +134,11 @@ def sparse_product(
         xp.rows_of(left_offsets, 0, len(starts)),
     )
     result = xp.full(out.shape, 0, carrier)
-    for start, stop in chunks(int(ends[-1]), 4):  # of the terms
+    for start, stop in xp.chunks(primitive.terms, 4):
         e = xp.rows_of(ends, start, stop)
         f = xp.module.clip(starts[e] + xp.arange(start, stop) - ends[e], 0, len(right_columns) - 1)
         k = xp.module.clip(xp.count_up_to(keys, rows[e] * width + right_columns[f]) - 1, 0, None)
         entries = [e, f, k]
         own = entries.pop(primitive.result)
-        xp.scatter("sum", result, own, first[entries[0]] * second[entries[1]])
+        result = xp.scatter("sum", result, own, first[entries[0]] * second[entries[1]])
     return [xp.convert(result, carrier, out.dtype)]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from serrate.backends.portable.operators import Operators, beside
 from serrate.backends.portable.reductions import extremes, sums
 from serrate.base.dtypes import INT64, UINT64, DType, real_part
-from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, View
 from serrate.primitives.reductions import ExactSum
 from serrate.primitives.rowwise import RunningSum, Softmax, SoftmaxSlope
@@ -18,13 +18,13 @@ Views = Sequence[View]
 def _row_sums(xp: Operators, x: Array, dtype: DType, rows: Array, count: int) -> Array:
     carrier = xp.carrier(dtype)
     parts = iter([(rows, xp.astype(x, carrier))])
-    return xp.astype(sums(xp, (count, *x.shape[1:]), carrier, parts), dtype)
+    return xp.astype(sums(xp, (count, *xp.shape(x)[1:]), carrier, parts), dtype)
 
 
 def softmax(xp: Operators, primitive: Softmax, inputs: Views, outputs: Views) -> list[Array]:
     x, count, dtype = xp.read(inputs[0]), inputs[1].shape[0] - 1, primitive.dtype
-    rows = xp.rows_of(xp.indices(inputs[1]), 0, len(x))
-    x = x - extremes(xp, "max", (count, *x.shape[1:]), dtype, iter([(rows, x)]))[rows]
+    rows = xp.rows_of(xp.indices(inputs[1]), 0, inputs[0].shape[0])
+    x = x - extremes(xp, "max", (count, *xp.shape(x)[1:]), dtype, iter([(rows, x)]))[rows]
     terms = xp.module.exp(x)
     totals = _row_sums(xp, terms, dtype, rows, count)
     return [x - xp.module.log(totals)[rows] if primitive.log else terms / totals[rows]]
@@ -34,19 +34,18 @@ def softmax_slope(
     xp: Operators, primitive: SoftmaxSlope, inputs: Views, outputs: Views
 ) -> list[Array]:
     y, g, offsets = xp.read(inputs[0]), xp.read(inputs[1]), xp.indices(inputs[2])
-    rows = xp.rows_of(offsets, 0, len(y))
-    return [y * (g - _row_sums(xp, y * g, primitive.dtype, rows, len(offsets) - 1)[rows])]
+    rows = xp.rows_of(offsets, 0, inputs[0].shape[0])
+    return [y * (g - _row_sums(xp, y * g, primitive.dtype, rows, inputs[2].shape[0] - 1)[rows])]
 
 
 def running_sum(xp: Operators, primitive: RunningSum, inputs: Views, outputs: Views) -> list[Array]:
     """By doubling. Differences of one long running sum would carry errors and NaN across rows."""
     carrier, offsets = xp.carrier(primitive.dtype), xp.indices(inputs[1])
     x = xp.numbers(inputs[0], carrier)
-    rows, longest = (
-        beside(xp.rows_of(offsets, 0, len(x)), x.ndim),
-        int((offsets[1:] - offsets[:-1]).max()),
-    )
-    for step in (1 << i for i in range((min(longest, len(x)) - 1).bit_length())):
+    total = operator.index(inputs[0].shape[0])
+    rows = beside(xp.rows_of(offsets, 0, total), x.ndim)
+    longest = total if xp.traces or len(offsets) < 2 else int((offsets[1:] - offsets[:-1]).max())
+    for step in (1 << i for i in range(max(min(longest, total) - 1, 0).bit_length())):
         early, late = x[:-step], x[step:]
         both = xp.module.where(
             rows[:-step] == rows[step:], early + late, early if primitive.from_end else late
@@ -77,17 +76,17 @@ def exact_sum(xp: Operators, primitive: ExactSum, inputs: Views, outputs: Views)
     dtype, count = primitive.dtype, outputs[0].shape[0]
     rows = xp.rows_of(xp.indices(inputs[1]), 0, inputs[0].shape[0])
     if dtype.has_gradient:
-        return [xp.astype(_compensated(xp, inputs[0], rows, count), dtype)]
+        return [xp.astype(_compensated(xp, inputs[0], rows, count)[:-1], dtype)]
     x, mask = xp.numbers(inputs[0], INT64), 2**32 - 1
     # The two halves of each term are added apart, so neither overflows.
     low, high = (
-        _row_sums(xp, part, INT64, rows, count)
+        _row_sums(xp, part, INT64, rows, count)[:-1]
         for part in (x & mask, x >> 32 & mask if dtype is UINT64 else x >> 32)
     )
     high, low = high + (low >> 32), low & mask
     total, (least, most) = high << 32 | low, dtype.bounds
     fits = (high >= least >> 32) & (high <= most >> 32)
     fits = fits if dtype.size == 8 else fits & (total >= least) & (total <= most)
-    if dtype.is_integer and not fits.all():
-        raise UnfitValue(int(xp.astype(fits.reshape(count, -1).all(1), INT64).argmin()))
+    if dtype.is_integer:
+        total = xp.checked(total, fits.reshape((count, -1)).all(1), primitive.complaint)
     return [xp.convert(total, INT64, dtype)]

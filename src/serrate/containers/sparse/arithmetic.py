@@ -11,10 +11,11 @@ import numpy as np
 
 from serrate.backends import cpu
 from serrate.base import checks
+from serrate.base.tracing import NeedsData
 from serrate.base.view import Array
 from serrate.containers import values
 from serrate.containers.offsets import first_true
-from serrate.containers.spans import Integers
+from serrate.containers.plans import Integers
 from serrate.containers.sparse import entries, operands
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern
@@ -55,7 +56,14 @@ def _both_sparse(operation: Operation, x: Sparse, y: Sparse) -> Sparse:
     values.require_broadcast(a, b)
     if a.dtype != b.dtype:
         values.common_dtype(host, host.view(a, "x").dtype, host.view(b, "y").dtype)
-    if not pattern.equals(y._pattern):
+    if pattern is not y._pattern and (pattern.is_traced or y._pattern.is_traced):
+        rule = (
+            "traced patterns must be equal to be combined; merge them outside the traced function"
+        )
+        if x.nnz != y.nnz:
+            raise NeedsData(rule)
+        b = entries.taken(host, b, pattern.required_equal(y._pattern, rule))
+    elif not pattern.equals(y._pattern):
         if operation is operator.truediv:
             _refuse_other_pattern(pattern, y._pattern)
         pattern, in_x, in_y = _merged(pattern, y._pattern, union=operation is not operator.mul)

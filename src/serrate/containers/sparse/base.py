@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from serrate.base import checks
-from serrate.base.errors import named
 from serrate.base.view import Array, Shape, View
-from serrate.containers.container import Container, preview
+from serrate.containers.container import Container, is_unrelated, preview
 from serrate.containers.masks import nonzero_positions
 from serrate.containers.sparse.pattern import Pattern
 from serrate.dispatch import arguments
+from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import sparse_peer
 from serrate.dispatch.running import run, run_on
 from serrate.hosts.host import Host, Stored
@@ -24,11 +24,11 @@ from serrate.primitives.blocks import Put, Take
 
 
 def _operator(symbol: str, operation: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
-    @named(f"sparse {symbol}")
+    @public(f"sparse {symbol}")
     def method(x: Sparse, other: Any) -> Any:
         from serrate.containers.sparse import arithmetic, products  # they build on this module
 
-        if other is None or isinstance(other, str):
+        if is_unrelated(other):
             return NotImplemented
         pair = (other, x) if reflected else (x, other)
         return products.matmul(*pair) if symbol == "@" else arithmetic.combine(operation, *pair)
@@ -65,6 +65,33 @@ class Sparse(Container):
         new._build(*stored.structure, stored.values, stored.shape, own_indices)
         return cast(Self, new)
 
+    def _become(self, x: Sparse) -> None:
+        self._host, self._pattern, self._values, self._shape = (
+            x._host,
+            x._pattern,
+            x._values,
+            x.shape,
+        )
+
+    def _parts(self) -> tuple[Sequence[Any], Shape]:
+        return (self._values, *self._pattern.structure), self._pattern.sizes
+
+    def _assume(self, arrays: Sequence[Any], sizes: Shape) -> None:
+        nobody: Any = None
+        self._host, self._values = nobody, arrays[0]
+        self._pattern = Pattern(nobody, tuple(arrays[1:]), tuple(sizes))
+
+    def _resolved(self) -> Self:
+        """Its parts were canonical when it was taken apart, so they are not checked again."""
+        if self._host is None:
+            (host, values), given = arguments.array(self._values, "values"), self._pattern
+            ndim = 3 - len(given.structure)
+            views = [arguments.index_array(host, x, "indices", ndim) for x in given.structure]
+            self._shape = split_shape(self.shape, values, views[-1].shape[-1], "the pattern")[0]
+            self._pattern = Pattern(host, tuple(view.owner for view in views), given.sizes)
+            self._values, self._host = values.owner, host
+        return self
+
     @property
     def values(self) -> Array:
         """The stored values, of shape `[nnz, ...]`."""
@@ -73,7 +100,7 @@ class Sparse(Container):
     @property
     def shape(self) -> Shape:
         """The sparse axes, then the values' trailing axes."""
-        return self._shape
+        return (*self._pattern.sizes, *self._values.shape[1:])
 
     @property
     def sparse_dim(self) -> int:
@@ -83,7 +110,8 @@ class Sparse(Container):
     @property
     def nnz(self) -> int:
         """The number of stored entries, stored zeros included."""
-        return int(self._values.shape[0])
+        count: int = self._values.shape[0]
+        return count
 
     @property
     def dtype(self) -> Any:
@@ -91,11 +119,11 @@ class Sparse(Container):
         return self._values.dtype
 
     @property
-    @named("T")
+    @public("T")
     def T(self) -> Self:
         """With the last two sparse axes swapped. The new pattern is kept for the next time."""
         axes = tuple(range(self.sparse_dim))
-        return self._permuted(axes[:-2] + axes[-2:][::-1])
+        return self._resolved()._permuted(axes[:-2] + axes[-2:][::-1])
 
     def _permuted(self, axes: Shape) -> Self:
         if axes == tuple(range(len(axes))):
@@ -103,11 +131,11 @@ class Sparse(Container):
         pattern, order = self._pattern.permuted(axes)
         return cast(Self, self._around(pattern, run_on(self._host, Take(), self._values, order)))
 
-    @named("sparse indexing")
+    @public("sparse indexing")
     def __getitem__(self, key: Any) -> Any:
         from serrate.containers.sparse.indexing import get_item
 
-        return get_item(self, key)
+        return get_item(self._resolved(), key)
 
     __add__, __radd__ = _operator("+", operator.add), _operator("+", operator.add, True)
     __sub__, __rsub__ = _operator("-", operator.sub), _operator("-", operator.sub, True)
@@ -120,58 +148,59 @@ class Sparse(Container):
     __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
-        if other is None or isinstance(other, str):
+        if is_unrelated(other):
             return NotImplemented
         raise TypeError("a sparse array cannot be compared; compare x.values or x.to_dense()")
 
-    @named("sparse -")
+    @public("sparse -")
     def __neg__(self) -> Self:
-        return self._of(self._pattern, self._host.compute(operator.neg, self._values), self._shape)
+        values = self._resolved()._host.compute(operator.neg, self._values)
+        return self._of(self._pattern, values, self._shape)
 
-    @named("to_dense")
+    @public("to_dense")
     def to_dense(self) -> Array:
         """A dense array, with zeros where nothing is stored."""
-        host = self._host
+        host = self._resolved()._host
         values = host.view(self._values, "values")
         host.require_room([(self._shape, values.dtype)])
         positions = host.view(self._pattern.places(tuple(range(self.sparse_dim))), "x")
         cells = math.prod(self._shape[: self.sparse_dim])
-        return run(host, Put(cells), values, positions).reshape(self._shape)
+        return host.reshaped(run(host, Put(cells), values, positions), self._shape)
 
-    @named("with_values")
+    @public("with_values")
     def with_values(self, v: Array) -> Self:
         """The same pattern of other values, whose dtype and trailing axes may differ."""
-        view = arguments.same_host(self._host, v, "v", "x")
+        view = arguments.same_host(self._resolved()._host, v, "v", "x")
         if view.shape[:1] != (self.nnz,):
             raise ValueError(f"v must have {self.nnz} entries, but has shape {view.shape}")
         return self._of(self._pattern, view.owner, self._pattern.sizes + view.shape[1:])
 
-    @named("to")
+    @public("to")
     def to(self, host: str, device: Any = None) -> Self:
         """The same entries on another host or device, sharing memory where the hosts allow."""
-        new = self._host_for(host, device)
-        pattern = self._pattern
-        if new is not self._host:
-            structure = tuple(self._moved(array, new) for array in pattern.structure)
+        new, pattern = self._resolved()._host_for(host, device), self._pattern
+        structure = tuple(self._moved(array, new, device) for array in pattern.structure)
+        if structure[0] is not pattern.structure[0]:
             pattern = Pattern(new, structure, pattern.sizes)
-        return self._of(pattern, self._moved(self._values, new), self._shape)
+        return self._of(pattern, self._moved(self._values, new, device), self._shape)
 
-    @named("to_native")
+    @public("to_native")
     def to_native(self) -> Any:
-        """A SciPy sparse array, which is a copy, or a torch sparse tensor over the same values."""
-        return sparse_peer(self._host).pack(self._for_peer())
+        """A SciPy sparse array, which is a copy, or torch's or Paddle's over the same values."""
+        return sparse_peer(self._resolved()._host).pack(self._for_peer())
 
     def _for_peer(self) -> Stored:
         """Checked again, since the peers would trust indices that were edited meanwhile."""
+        self._pattern.require_data()
         x = self._checked(Stored(self._pattern.structure, self._values, self._shape), True)
         return Stored(x._pattern.structure, x._values, x._shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*self._pattern.structure, self._values, self._shape)
+        return type(self), (*self._pattern.structure, self._values, self.shape)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         fields = f"shape={self._shape}, nnz={self.nnz}, values={preview(self._host, self._values)}"
-        return f"{type(self).__name__}({fields}, dtype={self.dtype})"
+        return f"{fields}, dtype={self.dtype}"
 
 
 def split_shape(shape: Any, values: View, nnz: int, counted_by: str) -> tuple[Shape, Shape]:
@@ -189,7 +218,7 @@ def split_shape(shape: Any, values: View, nnz: int, counted_by: str) -> tuple[Sh
 
 def nonzero_cells(host: Host, x: View, sparse_dim: int) -> tuple[NDArray[np.int64], Array]:
     """The indices and values of the cells that hold anything but zeros, NaN included."""
-    cells = x.owner.reshape(math.prod(x.shape[:sparse_dim]), *x.shape[sparse_dim:])
+    cells = host.reshaped(x.owner, (math.prod(x.shape[:sparse_dim]), *x.shape[sparse_dim:]))
     kept = nonzero_positions(host, cells)
     positions = host.to_numpy(kept)
     indices = np.empty((sparse_dim, 0), np.int64)

@@ -22,8 +22,15 @@ class Batches(NamedTuple):
     result: Shape  # without a vector's axis
 
 
-@functools.lru_cache(maxsize=256)
 def batches_of(x: Shape, y: Shape, names: str = "x and y") -> Batches:
+    try:
+        return _known(x, y, names)
+    except TypeError:  # a symbol has no hash
+        return _known.__wrapped__(x, y, names)
+
+
+@functools.lru_cache(maxsize=256)
+def _known(x: Shape, y: Shape, names: str) -> Batches:
     found = f"have shapes {x} and {y}"
     if not x or not y:
         raise ValueError(f"{names} must have an axis each, but {found}")

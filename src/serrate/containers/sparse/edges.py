@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
+from serrate.base.dtypes import BOOL
 from serrate.base.view import Array, Shape
 from serrate.containers.casting import cast
-from serrate.containers.sparse import entries
+from serrate.containers.plans import planner
+from serrate.containers.sparse import entries, traced
 from serrate.containers.sparse.base import split_shape
 from serrate.containers.sparse.pattern import Pattern, from_vectors, row_count
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
+from serrate.dispatch.running import run_on
 from serrate.hosts.numpy import NUMPY
+from serrate.primitives.blocks import Put
 
 Parts = tuple[Pattern, Array, Shape]
 
@@ -29,12 +33,17 @@ def from_edges(
         host, data = arguments.array(values, "values")
     named = {"rows": rows, "columns": columns}
     views = [arguments.index_array(host, obj, name) for name, obj in named.items()]
-    indices = [view.as_numpy() for view in views]
-    count = len(indices[0])
-    if len(indices[1]) != count:
-        raise ValueError(f"columns must have {count} items, as rows has, but has {len(indices[1])}")
+    at, (count,) = planner(host, *(view.owner for view in views)), views[0].shape
+    if views[1].shape != (count,):
+        found = views[1].shape[0]
+        raise ValueError(f"columns must have {count} items, as rows has, but has {found}")
     if values is None:
-        ones = host.view(host.from_numpy(np.ones(count, bool)), "values")
+        ones = (
+            at.sent_as(at.full(count, 1), BOOL)
+            if at.traced
+            else host.from_numpy(np.ones(count, bool))
+        )
+        ones = host.view(ones, "values")
         data = host.view(cast(host, ones, host.default_float(), "values"), "values")
     shape = checks.counts(shape, "shape")
     shape, sizes = split_shape(
@@ -42,6 +51,12 @@ def from_edges(
     )
     if len(sizes) != 2:
         raise ValueError(f"shape must have 2 sparse axes, but has {sizes}")
+    if at.traced:
+        vectors, name = [at.read(view.owner) for view in views], "Csr.from_edges"
+        pattern, order = traced.of_distinct(host, vectors, sizes, views[1].dtype, True, name)
+        inverse = run_on(host, Put(count), at.arange(count), order) if return_inverse else None
+        return (pattern, entries.taken(host, data.owner, order), shape), inverse
+    indices = [view.as_numpy() for view in views]
     for vector, size, name in zip(indices, sizes, named):
         entries.check_range(vector, size, name)
     row_count(sizes)

@@ -1,4 +1,4 @@
-"""Puts sparse entries in canonical order. Indices are NumPy arrays here; values keep their host."""
+"""Puts sparse entries in canonical order. Indices are plans here; values keep their host."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ from numpy.typing import NDArray
 from serrate.backends import cpu
 from serrate.base.dtypes import FLOAT64
 from serrate.base.errors import UnfitValue
+from serrate.base.tracing import NeedsData, is_symbol
 from serrate.base.view import Array, Shape
 from serrate.containers.offsets import first_true
-from serrate.containers.spans import Integers
+from serrate.containers.plans import Integers, Plan, TracedPlanner, sent
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Concat, Take
 from serrate.primitives.elementwise import conversion
+from serrate.primitives.ordering import SortRows
 from serrate.primitives.reductions import ExactSum
 
-Indices = Sequence[Integers]  # one vector for each sparse axis
+Indices = Sequence[Plan]  # one vector for each sparse axis
 
 
 def check_range(indices: Integers, size: int, argument: str) -> None:
@@ -38,10 +40,22 @@ def refuse_out_of_range(indices: Indices, shape: Shape, names: Sequence[str]) ->
     raise ValueError(f"{names[0]} changed while it was being checked")
 
 
-def flat_positions(indices: Indices, shape: Shape) -> Integers:
+def _are_countable(index: Plan, shape: Shape) -> bool:
+    """Whether a traced index can number the cells."""
+    cells = math.prod(shape)
+    return is_symbol(cells) or bool(cells < 2 ** (8 * index.dtype.itemsize - 1))
+
+
+def flat_positions(indices: Indices, shape: Shape) -> Plan:
     """Each entry's place in row-major order: Python's ints, if there are 2**63 cells or more."""
     if len(indices) == 1:
         return indices[0]
+    if not isinstance(indices[0], np.ndarray):
+        if not _are_countable(indices[0], shape[: len(indices)]):
+            raise NeedsData(
+                f"traced indices of {indices[0].dtype} cannot count the cells of {shape}"
+            )
+        return flat_positions(indices[:-1], shape) * shape[len(indices) - 1] + indices[-1]
     kind: Any = np.int64 if math.prod(shape[: len(indices)]) < 2**63 else object
     keys = indices[0].astype(kind)
     for vector, size in zip(indices[1:], shape[1:]):
@@ -50,8 +64,15 @@ def flat_positions(indices: Indices, shape: Shape) -> Integers:
     return keys
 
 
-def unravelled(positions: Integers, shape: Shape) -> list[Integers]:
+def unravelled(positions: Plan, shape: Shape) -> list[Plan]:
     """The inverse of `flat_positions`."""
+    if not isinstance(positions, np.ndarray):
+        if len(shape) == 1:
+            return [positions]
+        return [
+            *unravelled(positions // (shape[-1] or 1), shape[:-1]),
+            positions % (shape[-1] or 1),
+        ]
     vectors = []
     for size in reversed(shape[1:]):
         divisor = max(size, 1) if positions.dtype == object else np.int64(max(size, 1))
@@ -98,9 +119,20 @@ def sort_entries(indices: Indices, shape: Shape) -> Sorting:
     return Sorting([vector[fresh] for vector in vectors], order[fresh], order[~fresh], repeated)
 
 
-def taken(host: Host, values: Array, entries: Integers) -> Array:
+def traced_order(at: TracedPlanner, indices: Indices, shape: Shape) -> Plan:
+    """The entries in row-major order."""
+    count = indices[0].shape[0]
+    keys = [flat_positions(indices, shape)] if _are_countable(indices[0], shape) else indices[::-1]
+    order, one_row = at.arange(count), at.ends(1, count)
+    for key in keys:
+        by_key = run_on(at.host, SortRows(False, True, count), taken(at.host, key, order), one_row)
+        order = taken(at.host, order, by_key)
+    return order
+
+
+def taken(host: Host, values: Array, entries: Plan) -> Array:
     """`values[entries]`, where none occurs twice, and -1 gives zero."""
-    return run_on(host, Take(), values, host.from_numpy(entries))
+    return run_on(host, Take(), values, sent(host, entries))
 
 
 def add_duplicates(host: Host, values: Array, sorting: Sorting) -> Array:

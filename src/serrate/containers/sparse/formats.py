@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
-from serrate.base.errors import named
+from serrate.base.dtypes import INT64
 from serrate.base.view import Array
+from serrate.containers.container import as_tree
 from serrate.containers.offsets import check_offsets, row_ids
-from serrate.containers.sparse import entries
+from serrate.containers.plans import TracedPlanner
+from serrate.containers.sparse import entries, traced
 from serrate.containers.sparse.base import Sparse, nonzero_cells, split_shape
 from serrate.containers.sparse.edges import from_edges
 from serrate.containers.sparse.pattern import Pattern, from_vectors
 from serrate.containers.values import copied
 from serrate.dispatch import arguments
-from serrate.dispatch.choice import backend_for
+from serrate.dispatch.entry import public, untouched
+from serrate.dispatch.lookup import meet_jax
+from serrate.hosts.host import Stored
 from serrate.primitives.verdicts import OUT_OF_RANGE, UNSORTED
 
 
@@ -37,9 +41,9 @@ class Coo(Sparse):
 
     __slots__ = ()
 
-    @named("Coo")
+    @untouched
     def __init__(self, indices: Array, values: Array, shape: Any) -> None:
-        self._build(indices, values, shape, own_indices=False)
+        self._become(_coo(indices, values, shape))
 
     def _build(self, indices: Array, values: Array, shape: Any, own_indices: bool) -> None:
         host, data = arguments.array(values, "values")
@@ -49,7 +53,12 @@ class Coo(Sparse):
             rule = f"one row for each of the sparse axes {sizes}"
             raise ValueError(f"indices must have {rule}, but has shape {cells.shape}")
         indices, values = cells.owner, data.owner
-        verdict = backend_for(host).coordinates_verdict(cells, sizes)
+        if host.is_traced(indices):
+            vectors = list(map(TracedPlanner(host).read, (indices[i] for i in range(len(sizes)))))
+            pattern, order = traced.of_distinct(host, vectors, sizes, cells.dtype, False, "Coo")
+            self._become(self._around(pattern, entries.taken(host, values, order)))
+            return
+        verdict = host.chosen_backend().coordinates_verdict(cells, sizes)
         if verdict == OUT_OF_RANGE:
             names = [f"indices[{axis}]" for axis in range(len(sizes))]
             entries.refuse_out_of_range(list(cells.as_numpy()), sizes, names)
@@ -62,13 +71,14 @@ class Coo(Sparse):
         self._host, self._pattern, self._values = host, Pattern(host, (indices,), sizes), values
 
     @staticmethod
-    @named("Coo.from_dense")
+    @public("Coo.from_dense")
     def from_dense(x: Array, sparse_dim: int | None = None) -> Coo:
         """The non-zero cells of `x`. Axes after the first `sparse_dim` stay dense.
 
         >>> Coo.from_dense([[0, 0], [1, 0]], sparse_dim=1).values
         array([[1, 0]])
         """
+        meet_jax()
         host, view = arguments.array(x, "x")
         ndim = len(view.shape)
         sparse_dim = ndim if sparse_dim is None else checks.integer(sparse_dim, "sparse_dim")
@@ -89,12 +99,12 @@ class Coo(Sparse):
         """This array itself."""
         return self
 
-    @named("to_csr")
+    @public("to_csr")
     def to_csr(self) -> Csr:
         """The same values by rows. Sparse axes before the last two become batch axes."""
         if self.sparse_dim < 2:
             raise ValueError(f"x must have at least 2 sparse axes, but has {self.sparse_dim}")
-        return Csr._of(self._pattern.compressed(), self._values, self._shape)
+        return Csr._of(self._resolved()._pattern.compressed(), self._values, self._shape)
 
 
 class Csr(Sparse):
@@ -111,9 +121,9 @@ class Csr(Sparse):
 
     __slots__ = ()
 
-    @named("Csr")
+    @untouched
     def __init__(self, offsets: Array, columns: Array, values: Array, shape: Any) -> None:
-        self._build(offsets, columns, values, shape, own_indices=False)
+        self._become(_csr(offsets, columns, values, shape))
 
     def _build(
         self, offsets: Array, columns: Array, values: Array, shape: Any, own_indices: bool
@@ -129,6 +139,10 @@ class Csr(Sparse):
         if starts.shape[0] != rows + 1:
             rule = f"{rows + 1} items, one more than there are rows"
             raise ValueError(f"offsets must have {rule}, but has {starts.shape[0]}")
+        if host.is_traced(starts.owner) or host.is_traced(cells.owner):
+            pattern = traced.checked_csr(host, starts.owner, cells.owner, sizes)
+            self._become(self._around(pattern, data.owner))
+            return
         check_offsets(host, starts, nnz, "offsets", "columns")
         if starts.index_at(0) or starts.index_at(-1) != nnz:
             found = f"runs from {starts.index_at(0)} to {starts.index_at(-1)}"
@@ -137,7 +151,7 @@ class Csr(Sparse):
             )
         offsets, columns, values = starts.owner, cells.owner, data.owner
         copy = host.allocate([(cells.shape, cells.dtype)])[0] if own_indices else None
-        verdict = backend_for(host).compressed_verdict(starts, cells, sizes[-1], copy)
+        verdict = host.chosen_backend().compressed_verdict(starts, cells, sizes[-1], copy)
         if verdict == OUT_OF_RANGE:
             entries.refuse_out_of_range([cells.as_numpy()], sizes[-1:], ["columns"])
         if verdict == UNSORTED:
@@ -152,7 +166,7 @@ class Csr(Sparse):
         self._host, self._values = host, values
 
     @staticmethod
-    @named("Csr.from_dense")
+    @public("Csr.from_dense")
     def from_dense(x: Array) -> Csr:
         """The non-zero elements of a matrix, or of a batch of matrices."""
         _, view = arguments.array(x, "x")
@@ -161,7 +175,7 @@ class Csr(Sparse):
         return Coo.from_dense(view.owner).to_csr()
 
     @staticmethod
-    @named("Csr.from_edges")
+    @public("Csr.from_edges")
     def from_edges(
         rows: Array,
         columns: Array,
@@ -180,6 +194,7 @@ class Csr(Sparse):
         >>> a.values, inverse
         (array([1., 2.]), array([1, 0, 1]))
         """
+        meet_jax()
         parts, inverse = from_edges(rows, columns, values, shape, duplicates, return_inverse)
         return (Csr._of(*parts), inverse) if return_inverse else Csr._of(*parts)
 
@@ -194,15 +209,16 @@ class Csr(Sparse):
         return self._pattern.structure[1]
 
     @property
+    @public("row_ids")
     def row_ids(self) -> Array:
         """The row of each entry, counted through the whole batch."""
-        return row_ids(self._host, self.offsets, self.nnz)
+        return row_ids(self._resolved()._host, self.offsets, self.nnz)
 
-    @named("to_coo")
+    @public("to_coo")
     def to_coo(self) -> Coo:
         """The same values with an index along every sparse axis."""
-        indices = self._host.from_numpy(np.array(self._pattern.vectors(), np.int64))
-        pattern = Pattern(self._host, (indices,), self._pattern.sizes)
+        old = self._resolved()._pattern
+        pattern = from_vectors(self._host, old.vectors(), old.sizes, INT64, as_csr=False)
         return Coo._of(pattern, self._values, self._shape)
 
     def to_csr(self) -> Csr:
@@ -210,4 +226,18 @@ class Csr(Sparse):
         return self
 
 
+@public("Coo")
+def _coo(indices: Array, values: Array, shape: Any) -> Coo:
+    meet_jax()
+    return Coo._checked(Stored((indices,), values, shape), own_indices=False)
+
+
+@public("Csr")
+def _csr(offsets: Array, columns: Array, values: Array, shape: Any) -> Csr:
+    meet_jax()
+    return Csr._checked(Stored((offsets, columns), values, shape), own_indices=False)
+
+
 Sparse._by_index_arrays.update({1: Coo, 2: Csr})
+as_tree(Coo, "values", "indices")
+as_tree(Csr, "values", "offsets", "columns")

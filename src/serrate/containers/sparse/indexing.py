@@ -13,7 +13,7 @@ from serrate.base.memory import require_room
 from serrate.base.view import Array
 from serrate.containers.indexing import ALL, bounds, indexed, is_array
 from serrate.containers.offsets import first_true
-from serrate.containers.spans import Integers
+from serrate.containers.plans import Integers
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.selection import slice_along, take_along
 from serrate.dispatch import arguments
@@ -89,6 +89,9 @@ def _check_arrays(ids: dict[int, Integers], key: tuple[Any, ...]) -> None:
 def get_item(x: Sparse, key: Any) -> Any:
     key, sizes = _spelled_out(x, key if isinstance(key, tuple) else (key,)), x._pattern.sizes
     leading, trailing = key[: len(sizes)], key[len(sizes) :]
+    if all(isinstance(item, slice) and item == ALL for item in leading):
+        return x._around(x._pattern, indexed(x._host, x._values, [ALL, *trailing] * bool(trailing)))
+    x._pattern.require_data()
     ids = {
         axis: _ids(x, item, sizes[axis], f"axis {axis}")
         for axis, item in enumerate(leading)

@@ -1,4 +1,4 @@
-"""SciPy's and torch's own sparse containers, taken apart and put together again."""
+"""SciPy's, torch's and Paddle's own sparse containers, taken apart and put together again."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
-from serrate.base.errors import named
 from serrate.base.view import Shape
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.formats import Coo, Csr
 from serrate.containers.sparse.pattern import Pattern
-from serrate.dispatch.lookup import host_of, sparse_peer_of
+from serrate.dispatch.entry import public
+from serrate.dispatch.lookup import host_of, meet_jax, sparse_peer_of
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import SparsePeer, Stored
 from serrate.hosts.numpy import NUMPY
@@ -26,7 +26,7 @@ TALL = 16
 def peer_of(obj: Any, argument: str) -> SparsePeer:
     peer = sparse_peer_of(obj)
     if peer is None:
-        rule = "sparse (a Coo, a Csr, a SciPy sparse array or a torch sparse tensor)"
+        rule = "sparse (a Coo, a Csr, or a sparse array of SciPy, torch or Paddle)"
         remedy = f"convert a dense array with sr.Coo.from_dense({argument})"
         raise ValueError(f"{argument} must be {rule}, but is {checks.describe(obj)}; {remedy}")
     return peer
@@ -86,18 +86,19 @@ def _in_blocks(x: Sparse, block: Shape) -> Sparse:
     return x._around(x._pattern.of_sorted(sorting.vectors, sizes), blocks)
 
 
-def _is_batch(peer: SparsePeer, x: Sparse) -> bool:
-    """Whether the peer's compressed layouts hold `x`: each matrix must have as many entries."""
+def _are_even(x: Sparse) -> bool:
     batch = x._pattern.sizes[:-2]
     counts = np.unique(x._pattern.positions(tuple(range(len(batch)))), return_counts=True)[1]
-    return peer.has_batches and bool((counts * math.prod(batch) == x.nnz).all())
+    return bool((counts * math.prod(batch) == x.nnz).all())
 
 
 def packed(x: Any, like: Any) -> Any:
     """`x` in the kind of container that `like` is, as far as that can hold its shape."""
+    x._pattern.require_data()
     peer = peer_of(like, "x")
     compressed, by_columns, block = peer.layout(like)
-    if not compressed or x.sparse_dim < 2 or (x.sparse_dim > 2 and not _is_batch(peer, x)):
+    axes = x._pattern.sizes, x._shape[x.sparse_dim :]
+    if not (compressed and x.sparse_dim > 1 and peer.holds_compressed(*axes, lambda: _are_even(x))):
         return peer.pack_as(x.to_coo()._for_peer(), like)
     if block:  # only full blocks, since stored zeros would change a softmax
         fits = not any(size % n for size, n in zip(x._pattern.sizes[-2:], block))
@@ -108,7 +109,7 @@ def packed(x: Any, like: Any) -> Any:
     return peer.pack_as(stored._replace(by_columns=by_columns, blocked=bool(block)), like)
 
 
-@named("assparse")
+@public("assparse")
 def assparse(obj: Any) -> Coo | Csr:
     """A `Csr` from a peer's compressed formats (CSR, CSC, BSR, BSC), else a `Coo`.
 
@@ -116,5 +117,6 @@ def assparse(obj: Any) -> Coo | Csr:
     with SciPy, which edits them in place. Do not go on to change the pattern of `obj` in place,
     as `eliminate_zeros` does: that moves the shared values.
     """
+    meet_jax()
     x: Coo | Csr = obj if isinstance(obj, Coo | Csr) else unpacked(obj, "obj", borrow=False)
     return x

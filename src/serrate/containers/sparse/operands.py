@@ -25,7 +25,10 @@ def is_sparse(obj: Any) -> bool:
 
 def sparse(obj: Any, argument: str) -> Sparse:
     """A container for use within one call: it may share a peer's indices."""
-    return obj if isinstance(obj, Sparse) else native.unpacked(obj, argument, borrow=True)
+    if isinstance(obj, Sparse):
+        return obj._resolved()
+    x: Sparse = native.unpacked(obj, argument, borrow=True)
+    return x
 
 
 def dense(x: Sparse, obj: Any, argument: str, other: str) -> View:

@@ -9,30 +9,31 @@ import numpy as np
 from serrate.backends import cpu
 from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
+from serrate.base.tracing import NeedsData, is_symbol
 from serrate.base.view import Array, Shape
 from serrate.containers.offsets import row_ids
-from serrate.containers.spans import Integers
+from serrate.containers.plans import Integers, Plan, Planner, TracedPlanner, planner, sent
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.entries import Indices
-from serrate.dispatch.running import runner
+from serrate.dispatch.running import run_all, runner
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import converted
-from serrate.primitives.ordering import Transposition
+from serrate.primitives.ordering import UNKEPT, Bucket, Transposition
 
 
 class Pattern:
     """Canonical `(indices,)` or `(offsets, columns)` within `sizes`, the sparse axes.
 
     A row is an index along all axes but the last. Containers that differ only in their values
-    share one pattern, and so its caches.
+    share one pattern, and so its caches. A traced pattern keeps none.
     """
 
     __slots__ = (
+        "_by_column",
         "_compressed",
         "_places",
         "_runs",
         "_swapped",
-        "by_column",
         "host",
         "sizes",
         "structure",
@@ -42,7 +43,7 @@ class Pattern:
         self.host = host
         self.structure = structure
         self.sizes = sizes
-        self.by_column = Transposition()
+        self._by_column: Transposition | None = None
         self._compressed: Pattern | None = None
         self._places: dict[Shape, Array] = {}
         self._runs: Array = None
@@ -54,34 +55,60 @@ class Pattern:
 
     @property
     def nnz(self) -> int:
-        return int(self.structure[-1].shape[-1])
+        count: int = self.structure[-1].shape[-1]
+        return count
 
     @property
     def columns(self) -> Array:
-        return self.structure[1] if self.is_csr else self.structure[0][-1]
+        return self.structure[1] if self.is_csr else self.host.sliced(self.structure[0], -1)
 
-    def read(self, array: Array) -> Integers:
-        return self.host.view(array, "x").as_numpy()
+    @property
+    def at(self) -> Planner:
+        return planner(self.host, *self.structure)
 
-    def row_numbers(self) -> Integers:
+    @property
+    def is_traced(self) -> bool:
+        return self.host.is_traced(self.structure[0]) or self.host.is_traced(self.structure[-1])
+
+    @property
+    def by_column(self) -> Transposition:
+        if self.is_traced:
+            return UNKEPT
+        self._by_column = self._by_column or Transposition()
+        return self._by_column
+
+    def require_data(self) -> None:
+        """For operators whose result has as many entries as the indices decide."""
+        if self.is_traced:
+            remedy = "make this call outside the traced function"
+            raise NeedsData(f"the number of entries depends on a pattern that is traced; {remedy}")
+
+    def read(self, array: Array) -> Plan:
+        return self.at.read(array) if self.is_traced else self.host.view(array, "x").as_numpy()
+
+    def _zeros(self) -> Plan:
+        return self.at.full(self.nnz, 0)
+
+    def row_numbers(self) -> Plan:
         """Each entry's row, counted through all leading axes."""
         if self.is_csr:
             return self.read(row_ids(self.host, self.structure[0], self.nnz))
         leading = self.vectors()[:-1]
-        return entries.flat_positions(leading, self.sizes) if leading else np.zeros(self.nnz, "i4")
+        return entries.flat_positions(leading, self.sizes) if leading else self._zeros()
 
-    def vectors(self) -> list[Integers]:
+    def vectors(self) -> list[Plan]:
         """Each entry's index along each axis."""
         if not self.is_csr:
-            return list(self.read(self.structure[0]))
+            indices = self.read(self.structure[0])
+            return [indices[axis] for axis in range(len(self.sizes))]
         return [*entries.unravelled(self.row_numbers(), self.sizes[:-1]), self.read(self.columns)]
 
-    def positions(self, axes: Shape) -> Integers:
+    def positions(self, axes: Shape) -> Plan:
         """Each entry's place in an array of only these axes."""
         if axes == (len(self.sizes) - 1,):
             return self.read(self.columns)
         if not axes:
-            return np.zeros(self.nnz, np.int64)
+            return self._zeros()
         vectors = self.vectors()
         return entries.flat_positions(
             [vectors[i] for i in axes], tuple(self.sizes[i] for i in axes)
@@ -91,29 +118,32 @@ class Pattern:
         """`positions`, as the host's array. On a device it is kept, so only one call waits."""
         if axes in self._places:
             return self._places[axes]
-        places = self.host.from_numpy(self.positions(axes))
-        return places if self.host.device == "cpu" else self._places.setdefault(axes, places)
+        places = sent(self.host, self.positions(axes))
+        is_kept = self.host.device != "cpu" and not self.is_traced
+        return self._places.setdefault(axes, places) if is_kept else places
 
     def index_type(self, sizes: Shape, nnz: int) -> DType:
         """For a pattern made from this one: int32 if that is this one's, and enough."""
         is_narrow = self.structure[-1].itemsize == 4
-        return INT32 if is_narrow and max(*sizes, nnz) < 2**31 else INT64
+        are_few = not any(map(is_symbol, (*sizes, nnz))) and max(*sizes, nnz) < 2**31
+        return INT32 if is_narrow and are_few else INT64
 
     def compressed(self) -> Pattern:
         """As offsets and columns, which take memory for every row."""
         if self.is_csr:
             return self
-        if self._compressed is None:
-            dtype = self.index_type((0,), self.nnz)
-            offsets = cpu.compress(self.row_numbers(), row_count(self.sizes), dtype)
-            structure = self.host.adopt(offsets), self.columns
-            self._compressed = Pattern(self.host, structure, self.sizes)
-        return self._compressed
+        if self._compressed is not None:
+            return self._compressed
+        dtype = self.index_type((0,), self.nnz)
+        offsets = offsets_of(self.host, self.row_numbers(), row_count(self.sizes), dtype)
+        pattern = Pattern(self.host, (offsets, self.columns), self.sizes)
+        self._compressed = None if self.is_traced else pattern
+        return pattern
 
     def runs(self) -> Array:
         """Offsets that bound each row, but may leave out the empty ones."""
-        if self.is_csr:
-            return self.structure[0]
+        if self.is_csr or self.is_traced:
+            return self.compressed().structure[0]
         if self._runs is None:
             starts = np.flatnonzero(entries.changes(self.vectors()[:-1], self.nnz))
             self._runs = self.host.from_numpy(np.append(starts, self.nnz))
@@ -121,12 +151,17 @@ class Pattern:
 
     def of_sorted(self, vectors: Indices, sizes: Shape, as_csr: bool | None = None) -> Pattern:
         """Another pattern, from canonical indices. By default it has this one's layout."""
-        dtype = self.index_type(sizes, len(vectors[0]))
+        dtype = self.index_type(sizes, vectors[0].shape[0])
         as_csr = self.is_csr if as_csr is None else as_csr
         return from_vectors(self.host, vectors, sizes, dtype, as_csr)
 
-    def of_unsorted(self, vectors: Indices, sizes: Shape) -> tuple[Pattern, Integers]:
+    def of_unsorted(self, vectors: Indices, sizes: Shape) -> tuple[Pattern, Plan]:
         """The same from distinct indices in any order, and where each entry was among them."""
+        if isinstance(at := planner(self.host, *vectors), TracedPlanner):
+            order = entries.traced_order(at, vectors, sizes)
+            return self.of_sorted(
+                [entries.taken(self.host, v, order) for v in vectors], sizes
+            ), order
         sorting = entries.sort_entries(vectors, sizes)
         return self.of_sorted(sorting.vectors, sizes), sorting.firsts
 
@@ -139,7 +174,7 @@ class Pattern:
         if is_swap and self.is_csr and ndim == 2:
             run, count = runner(self.host), row_count(sizes)
             order, offsets = self.by_column.groups(run, self.columns, count)
-            rows = self.by_column.rows(run, self.structure[0], self.columns, count)
+            rows = self.by_column.rows(run, self.structure[0], order)
             dtype = self.index_type(sizes, self.nnz)
             structure = (
                 converted(run, x, self.host.view(x, "x").dtype, dtype) for x in (offsets, rows)
@@ -148,8 +183,8 @@ class Pattern:
         else:
             vectors = self.vectors()
             pattern, order = self.of_unsorted([vectors[i] for i in axes], sizes)
-            result = pattern, self.host.from_numpy(order)
-        if is_swap:
+            result = pattern, sent(self.host, order)
+        if is_swap and not self.is_traced:
             self._swapped = result
         return result
 
@@ -169,10 +204,19 @@ class Pattern:
             cpu.narrow(vector, sought, starts, stops)
         return starts, stops
 
+    def required_equal(self, other: Pattern, complaint: str) -> Array:
+        """The entries' numbers, in a graph that fails unless the patterns are equal."""
+        at = TracedPlanner(self.host)
+        pairs = zip(self.vectors(), other.vectors())
+        holds = at.joined([at.read(a) == at.read(b) for a, b in pairs])
+        return at.required(at.arange(self.nnz), holds, complaint)
+
     def equals(self, other: Pattern) -> bool:
         """For patterns of the same sizes."""
         if self is other or self.nnz != other.nnz:
             return self is other
+        self.require_data()
+        other.require_data()
         if self.is_csr != other.is_csr:
             return self.compressed().equals(other.compressed())
         return all(
@@ -188,12 +232,23 @@ def row_count(sizes: Shape) -> int:
     return count
 
 
+def offsets_of(host: Host, rows: Plan, count: int, dtype: DType) -> Array:
+    """From each entry's row, which does not fall."""
+    if isinstance(at := planner(host, rows), TracedPlanner):
+        return at.sent_as(run_all(host, Bucket(count), host.view(rows, "x"))[1], dtype)
+    return host.adopt(cpu.compress(rows, count, dtype))
+
+
 def from_vectors(host: Host, vectors: Indices, sizes: Shape, dtype: DType, as_csr: bool) -> Pattern:
     """From canonical indices. With one axis, it is never compressed."""
+    at, columns = planner(host, *vectors), vectors[-1]
     if not as_csr or len(sizes) < 2:
+        if isinstance(at, TracedPlanner):
+            return Pattern(host, (at.sent_as(at.xp.module.stack(list(vectors)), dtype),), sizes)
         return Pattern(host, (host.from_numpy(np.array(vectors, dtype.name)),), sizes)
-    count, columns = row_count(sizes), vectors[-1]
-    rows = entries.flat_positions(vectors[:-1], sizes)
-    offsets = cpu.compress(rows, count, dtype if len(rows) < 2**31 else INT64)
+    count, rows = row_count(sizes), entries.flat_positions(vectors[:-1], sizes)
+    offsets = offsets_of(host, rows, count, dtype if at.traced or len(rows) < 2**31 else INT64)
+    if at.traced:
+        return Pattern(host, (offsets, at.sent_as(columns, dtype)), sizes)
     columns = columns.astype(dtype.name, copy=not columns.flags.writeable)
-    return Pattern(host, (host.adopt(offsets), host.adopt(columns)), sizes)
+    return Pattern(host, (offsets, host.adopt(columns)), sizes)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from serrate.base.checks import MAX_INDEX
+from serrate.base.tracing import is_symbol
 from serrate.base.view import Shape
-from serrate.containers.offsets import running_sums
+from serrate.containers.plans import planner, running_sums
 from serrate.containers.sparse import entries, operands
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.selection import resized
@@ -24,6 +25,7 @@ def split(x: Sparse, sizes: Sequence[int], axis: int) -> list[Sparse]:
     if axis >= x.sparse_dim:
         pieces = runner(host)(Split(axis - x.sparse_dim + 1, sizes), values)
         return [x._around(pattern, piece) for piece in pieces]
+    pattern.require_data()
     cuts, vectors = running_sums(sizes), pattern.vectors()
     owners = np.searchsorted(cuts[1:-1], vectors[axis], "right")
     vectors[axis] = vectors[axis] - cuts[owners]
@@ -69,15 +71,16 @@ def join(xs: Sequence[Sparse], axes: Shape) -> Sparse:
             where = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
             found = f"xs[{i}] has {x._shape} and xs[0] has {first._shape}"
             raise ValueError(f"shapes may differ only on {where}, but {found}")
-    parts = [np.concatenate(v) for v in zip(*(x._pattern.vectors() for x in xs))]
     if axes[0] >= sparse_dim:
-        return _join_values(xs, parts, axes[0] - sparse_dim + 1)
+        return _join_values(xs, axes[0] - sparse_dim + 1)
+    at = planner(host, *(array for x in xs for array in x._pattern.structure))
+    pieces = [list(map(at.read, vectors)) for vectors in zip(*(x._pattern.vectors() for x in xs))]
     for axis in axes:
-        sizes = [x._shape[axis] for x in xs]
-        shape[axis] = sum(sizes)
-        if shape[axis] > MAX_INDEX:
+        *bases, shape[axis] = itertools.accumulate((x._shape[axis] for x in xs), initial=0)
+        if not is_symbol(shape[axis]) and shape[axis] > MAX_INDEX:
             raise ValueError(f"axis {axis} must stay below 2**63, but would be {shape[axis]} long")
-        parts[axis] = parts[axis] + running_sums(sizes)[:-1].repeat([x.nnz for x in xs])
+        pieces[axis] = [vector + base for vector, base in zip(pieces[axis], bases)]
+    parts = list(map(at.joined, pieces))
     values, whole = run_on(host, Concat(0), *(x._values for x in xs)), tuple(shape[:sparse_dim])
     if 0 in axes:
         return first._around(first._pattern.of_sorted(parts, whole), values)
@@ -85,10 +88,13 @@ def join(xs: Sequence[Sparse], axes: Shape) -> Sparse:
     return first._around(pattern, entries.taken(host, values, order))
 
 
-def _join_values(xs: Sequence[Sparse], parts: entries.Indices, axis: int) -> Sparse:
+def _join_values(xs: Sequence[Sparse], axis: int) -> Sparse:
     """Along an axis of the values, at the union of the patterns."""
     host, pattern, pieces = xs[0]._host, xs[0]._pattern, [x._values for x in xs]
     if not all(pattern.equals(x._pattern) for x in xs):
+        for x in xs:
+            x._pattern.require_data()
+        parts = [np.concatenate(v) for v in zip(*(x._pattern.vectors() for x in xs))]
         sorting = entries.sort_entries(parts, pattern.sizes)
         pattern = pattern.of_sorted(sorting.vectors, pattern.sizes)
         places = np.split(sorting.inverse(), running_sums([x.nnz for x in xs])[1:-1])

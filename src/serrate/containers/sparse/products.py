@@ -24,7 +24,7 @@ from serrate.containers.sparse.sparse_products import sparse_times_sparse
 from serrate.dispatch.running import run, run_on, runner
 from serrate.primitives.elementwise import converted, formula
 from serrate.primitives.extremes import GreatestProduct
-from serrate.primitives.ordering import Transposition
+from serrate.primitives.ordering import UNKEPT, Transposition
 from serrate.primitives.reductions import Sum
 
 
@@ -68,7 +68,7 @@ def _reduced(
         if reduce == "mean":
             offsets = structure[0].owner
             ends = formula(_divisor(wide), *[structure[0].dtype] * 2), offsets[:-1], offsets[1:]
-            lengths = run_on(host, *ends).reshape(len(result), *[1] * (result.ndim - 1))
+            lengths = run_on(host, *ends).reshape(result.shape[0], *[1] * (result.ndim - 1))
             result = host.compute(operator.truediv, result, lengths)
         return converted(runner(host), result, wide, dtype)
 
@@ -79,7 +79,7 @@ def shifted_columns(pattern: Pattern, axes: Shape) -> tuple[Array, Transposition
     """Each entry's column among the matrices of these batch axes, laid end to end."""
     if not axes:
         return pattern.columns, pattern.by_column
-    return pattern.places((*axes, len(pattern.sizes) - 1)), Transposition()
+    return pattern.places((*axes, len(pattern.sizes) - 1)), UNKEPT
 
 
 def _with_heads(x: Sparse, y: View, reduce: str) -> Array:

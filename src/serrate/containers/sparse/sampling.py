@@ -29,5 +29,5 @@ def broadcast_at(pattern: Pattern, dense: View, ndim: int, names: tuple[str, str
         rule = f"broadcast to the {ndim} axes of {names[1]}, whose sparse ones are {pattern.sizes}"
         raise ValueError(f"{names[0]} must {rule}, but has shape {dense.shape}")
     axes = tuple(i for i in range(sparse_dim) if shape[i] != 1)
-    cells = dense.owner.reshape(math.prod(shape[:sparse_dim]), *shape[sparse_dim:])
+    cells = pattern.host.reshaped(dense.owner, (math.prod(shape[:sparse_dim]), *shape[sparse_dim:]))
     return along(pattern, pattern.host.view(cells, names[0]), axes)

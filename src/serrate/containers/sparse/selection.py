@@ -9,8 +9,9 @@ import numpy as np
 from serrate.backends import cpu
 from serrate.base.dtypes import BOOL
 from serrate.base.view import Shape
-from serrate.containers.offsets import row_ids, running_sums
-from serrate.containers.spans import Integers, copy_spans, count_spans
+from serrate.containers.offsets import row_ids
+from serrate.containers.plans import Integers, running_sums
+from serrate.containers.spans import copy_spans, count_spans
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern
@@ -93,10 +94,13 @@ def slice_along(x: Sparse, axis: int, window: range) -> Sparse:
     )
     sizes = resized(pattern.sizes, axis, len(window))
     if pattern.is_csr and len(sizes) == 2 and not axis and window.step == 1:
-        offsets = pattern.structure[0][window.start : window.stop + 1]
+        offsets = host.sliced(pattern.structure[0], slice(window.start, window.stop + 1))
         used = slice(*map(host.view(offsets, "x").index_at, (0, -1)))
-        structure = host.compute(operator.sub, offsets, used.start), pattern.columns[used]
-        return x._around(Pattern(host, structure, sizes), x._values[used])
+        structure = (
+            host.compute(operator.sub, offsets, used.start),
+            host.sliced(pattern.columns, used),
+        )
+        return x._around(Pattern(host, structure, sizes), host.sliced(x._values, used))
     if pattern.is_csr and axis < len(sizes) - 1:
         return take_along(x, axis, np.arange(window.start, window.stop, window.step))
     low, high = sorted((window[0], window[-1])) if window else (0, -1)

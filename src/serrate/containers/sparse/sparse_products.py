@@ -10,7 +10,7 @@ from serrate.backends import cpu
 from serrate.base.dtypes import INT64, DType, accumulator
 from serrate.base.memory import require_room
 from serrate.base.view import Array, Shape, View
-from serrate.containers.spans import Integers
+from serrate.containers.plans import Integers
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.batches import Batches, batches_of
@@ -38,6 +38,7 @@ def _product(
     fewest = run_on(PLANNER, Extreme("max", INT64), stops - starts, runs).clip(0).sum()
     require_room([((int(fewest),), x.dtype), ((int(fewest),), INT64)])
     offsets, columns = cpu.product_pattern(structure, width)
+    terms = int((stops - starts).sum())
     indices = list(map(host.from_numpy, (*structure, offsets, columns)))
 
     def real_product(x: View, y: View, dtype: DType) -> Array:
@@ -48,7 +49,7 @@ def _product(
             else converted(run, z.owner, z.dtype, wide)
             for z, name in ((x, "x"), (y, "y"))
         )
-        (result,) = run(SparseProduct(PRODUCT, width), *both, *indices)
+        (result,) = run(SparseProduct(wide, PRODUCT, width, terms), *both, *indices)
         return converted(run, result, wide, dtype)
 
     return offsets, columns, bilinear(host, real_product, x, y)
@@ -94,6 +95,7 @@ def _in_general(x: Sparse, y: Sparse, at: Batches) -> Any:
 
 def sparse_times_sparse(x: Sparse, y: Sparse) -> Any:
     for z, name in ((x, "x"), (y, "y")):
+        z._pattern.require_data()
         if z._values.ndim > 1:
             found = f"has shape {z._shape[z.sparse_dim :]} there"
             raise ValueError(f"{name} must have one number at each entry, but {found}")

@@ -13,6 +13,9 @@ def broadcast(
 ) -> int:  # fmt: skip
     """Give each of the elements `begin:end` its row's cell."""
     cell = small_cell if small_cell else cell
+    first = clamp(load(offset_type, offsets, 0), begin, end)
+    zero_bytes(out + begin * cell, (first - begin) * cell)
+    begin = first
     row = row_of(offsets, offset_type, rows, begin)
     while row < rows and begin < end:
         stop = clamp(load(offset_type, offsets, row + 1), begin, end)

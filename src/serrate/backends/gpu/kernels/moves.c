@@ -113,7 +113,7 @@ KERNEL copy_ranges(
     OPEN(out); OPEN(values); OPEN(offsets); OPEN(starts);
     FOR_EACH(i, total * cell) {
         const i64 e = quotient(i, cell), row = row_of(offsets, rows, e);
-        i64 source = row;
+        i64 source = row == 0 && e < index_at(offsets, 0) ? -1 : row;
         if (starts.type != ABSENT) {
             const i64 start = row < rows ? lesser(index_at(starts, row), limit) : -1;
             source = start < 0 ? -1 : start + e - within(index_at(offsets, row), 0, total);

@@ -1,0 +1,53 @@
+"""What holds while a host's compiler traces a call: arrays have no data, and sizes may be symbols.
+
+A symbol is an int to arithmetic, but has no hash, and `len` or `range` would fix its value.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, MutableMapping
+from typing import Any, NamedTuple
+
+# The public operators, by a key that a compiler's graph can hold.
+ENTRIES: MutableMapping[str, Callable[..., Any]] = weakref.WeakValueDictionary()
+
+
+class NeedsData(TypeError):
+    """The call cannot be traced as it is, but would work on arrays that hold data."""
+
+
+def needs_argument(argument: str, meaning: str) -> NeedsData:
+    return NeedsData(
+        f"traced code must pass {argument}=, {meaning}, since that depends on the data"
+    )
+
+
+def is_symbol(number: Any) -> bool:
+    return hasattr(number, "node")
+
+
+class Steps(NamedTuple):
+    """A `range` of symbols."""
+
+    start: int
+    length: int
+    step: int
+
+
+def steps_of(size: int, window: slice = slice(None)) -> range | Steps:
+    """`range(size)[window]`."""
+    if not any(map(is_symbol, (size, window.start, window.stop, window.step))):
+        return range(size)[window]
+    step = window.step or 1
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    start, stop = (
+        default if n is None else max(n + size, low) if n < 0 else min(n, high)
+        for n, default in zip((window.start, window.stop), (low, high)[:: 1 if step > 0 else -1])
+    )
+    distance = stop - start if step > 0 else start - stop
+    return Steps(start, max((distance + abs(step) - 1) // abs(step), 0), step)
+
+
+def length_of(steps: range | Steps) -> int:
+    return len(steps) if isinstance(steps, range) else steps.length

@@ -1,0 +1,156 @@
+"""Arithmetic on offsets and indices. A plan is NumPy's int64, or the host's if they are traced."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.backends.portable.operators import beside
+from serrate.base.dtypes import BOOL, INT64, DType
+from serrate.base.elementwise.expr import checked, element
+from serrate.base.elementwise.program import Program
+from serrate.base.tracing import is_symbol
+from serrate.base.view import Array, TracedView
+from serrate.dispatch.running import run_on
+from serrate.hosts.host import Host
+from serrate.primitives.elementwise import Map
+
+Integers = NDArray[Any]
+Plan: TypeAlias = Any
+
+
+def numbers_of(host: Host, array: Array) -> Integers:
+    """Offsets or ids, read as int64. Traced ones are an error."""
+    view = TracedView((), INT64) if host.is_traced(array) else host.view(array, "x")
+    return view.as_numpy().astype(np.int64, copy=False)
+
+
+def running_sums(lengths: Any) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def sent(host: Host, plan: Plan) -> Array:
+    """As an array of the host."""
+    return host.from_numpy(plan) if isinstance(plan, np.ndarray) else plan
+
+
+class Planner:
+    """Plans also take Python's operators and slices."""
+
+    traced = False
+    far = 2**62  # beyond any row, and safe to add a length to
+    where: Any = staticmethod(np.where)
+    minimum: Any = staticmethod(np.minimum)
+    maximum: Any = staticmethod(np.maximum)
+    arange: Any = staticmethod(np.arange)
+    running_sums: Any = staticmethod(running_sums)
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def read(self, array: Array) -> Plan:
+        """The host's integers, or a plan."""
+        is_plan = isinstance(array, np.ndarray)
+        return array.astype(np.int64, copy=False) if is_plan else numbers_of(self.host, array)
+
+    def full(self, count: int, number: int) -> Plan:
+        return np.full(count, number)
+
+    def ends(self, count: int, length: int) -> Plan:
+        """The offsets of `count` rows of one length."""
+        return np.arange(count + 1) * length
+
+    def joined(self, plans: Sequence[Plan]) -> Plan:
+        return np.concatenate(plans)
+
+    def take(self, plan: Plan, ids: Plan) -> Plan:
+        return plan.take(ids, mode="clip")
+
+    def _in_turn(self, plans: Sequence[Plan]) -> Plan:
+        return np.stack(plans, axis=1).ravel()
+
+    def interleaved(self, spans: Iterable[tuple[Plan, Plan]]) -> tuple[Plan, Plan]:
+        """Starts and offsets that give each row its span from each `(starts, lengths)` in turn."""
+        starts, lengths = map(self._in_turn, zip(*spans))
+        return starts, self.running_sums(lengths)
+
+    def sent_as(self, plan: Plan, dtype: DType) -> Array:
+        return self.host.from_numpy(plan.astype(dtype.name))
+
+
+class TracedPlanner(Planner):
+    traced = True
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self.xp = host.operators
+        self.where = self.xp.module.where
+        self.far = min(self.far, host.held(INT64).bounds[1])
+
+    def read(self, array: Array) -> Plan:
+        return self.xp.astype(sent(self.host, array), INT64)
+
+    def _operand(self, number: Any) -> Any:
+        return self.xp.full((), number, INT64) if is_symbol(number) else number
+
+    def ends(self, count: int, length: int) -> Plan:
+        return self.arange(count + 1) * self._operand(length)
+
+    def minimum(self, a: Plan, b: Plan) -> Plan:
+        return self.where(a < self._operand(b), a, b)
+
+    def maximum(self, a: Plan, b: Plan) -> Plan:
+        return self.where(a > self._operand(b), a, b)
+
+    def arange(self, count: int) -> Plan:
+        return self.xp.arange(0, count)
+
+    def running_sums(self, lengths: Plan) -> Plan:
+        return self.joined([self.full(1, 0), lengths]).cumsum(0)
+
+    def full(self, count: int, number: int) -> Plan:
+        return self.xp.full((count,), number, INT64)
+
+    def joined(self, plans: Sequence[Plan]) -> Plan:
+        return self.xp.module.concatenate(list(plans))
+
+    def take(self, plan: Plan, ids: Plan) -> Plan:
+        return self.xp.bounded(plan, ids)
+
+    def _in_turn(self, plans: Sequence[Plan]) -> Plan:
+        return self.xp.module.stack(list(plans), 1).reshape([-1])
+
+    def sent_as(self, plan: Plan, dtype: DType) -> Array:
+        return self.xp.astype(plan, dtype)
+
+    def in_use(self, offsets: Array, array: Array, otherwise: int = 0) -> Array:
+        """`array`, with `otherwise` and no gradient at the elements that are in no row."""
+        view, bounds = self.host.view(array, "x"), self.read(offsets)
+        places = self.arange(view.shape[0])
+        used = beside((places >= bounds[:1]) & (places < bounds[-1:]), array.ndim)
+        return self.where(used, array, self.xp.full((), otherwise, view.dtype))
+
+    def required(self, indices: Array, holds: Array, complaint: str) -> Array:
+        """`indices`, in a graph that fails when it is run unless all of `holds` is true."""
+        view = self.host.view(indices, "x")
+        flags = self.xp.module.broadcast_to(holds.all(), view.shape)
+        return run_on(self.host, Map(_checking(view.dtype), (), complaint), indices, flags)
+
+
+@functools.cache
+def _checking(dtype: DType) -> Program:
+    return Program((dtype, BOOL), checked(element(0, dtype), element(1, BOOL)))
+
+
+def planner(host: Host, *arrays: Array) -> Planner:
+    """For plans from these arrays of the host, or plans."""
+    for array in arrays:
+        if type(array) is not np.ndarray and host.is_traced(array):
+            return TracedPlanner(host)
+    return Planner(host)

@@ -1,0 +1,75 @@
+"""What a public operator does before its own work: it meets the hosts' compilers."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any, ParamSpec, TypeVar
+
+from serrate.base.errors import USER_ERRORS, label
+from serrate.base.tracing import ENTRIES
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Paddle's `to_static` rewrites the source of every function that it meets, unless this says no.
+_NOT_FOR_PADDLE = SimpleNamespace(
+    need_transform=lambda mode: False, need_capture_control_flow=lambda: False
+)
+_numbers = itertools.count()
+
+
+def is_compiling() -> bool:
+    """Whether `torch.compile` is reading the caller's bytecode, or would read its callees'."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    torch = sys.modules["torch"]
+    return bool(
+        torch.compiler.is_dynamo_compiling()
+        or torch._C._dynamo.eval_frame.get_eval_frame_callback()
+    )
+
+
+def in_graph(key: str, args: Any, kwargs: Mapping[str, Any]) -> Any:
+    """The call of an enrolled function, for use while `is_compiling`."""
+    from serrate.hosts import torch_compile
+
+    return torch_compile.in_graph(key, args, kwargs)
+
+
+def enrol(function: Callable[..., Any], name: str) -> str:
+    """The key under which the compilers find a function, for as long as it lives."""
+    key = f"{name} {next(_numbers)}"
+    ENTRIES[key] = function
+    untouched(function)
+    return key
+
+
+def untouched(function: Callable[P, R]) -> Callable[P, R]:
+    vars(function)["___jit_transform_options___"] = _NOT_FOR_PADDLE
+    return function
+
+
+def public(name: str, labels: bool = True) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Mark a public operator. With `labels`, its errors start with `name`."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def operator(*args: P.args, **kwargs: P.kwargs) -> R:
+            if "torch._dynamo" in sys.modules and is_compiling():
+                result: R = in_graph(key, args, kwargs)
+                return result
+            try:
+                return function(*args, **kwargs)
+            except USER_ERRORS as error:
+                if labels:
+                    label(error, name)
+                raise
+
+        key = enrol(operator, name)
+        return operator
+
+    return decorate

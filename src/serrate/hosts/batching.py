@@ -1,0 +1,34 @@
+"""A primitive under a host's `vmap`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from serrate.base.view import Array
+from serrate.primitives.primitive import Primitive, Run
+
+Axes = Sequence[int | None]  # where each array's batch axis is
+
+
+def fits_in_cells(primitive: Primitive, axes: Axes) -> bool:
+    """If not, the host loops over the batch."""
+    cellwise = range(len(axes))[primitive.cellwise]
+    return all(axis is None or i in cellwise for i, axis in enumerate(axes))
+
+
+def in_cells(
+    run: Run, module: Any, primitive: Primitive, arrays: Sequence[Array], axes: Axes
+) -> tuple[Sequence[Array], Axes]:
+    """One run, with the batch as the last axis of each element."""
+    size = next(x.shape[axis] for x, axis in zip(arrays, axes) if axis is not None)
+    inputs = list(arrays)
+    for i in range(len(arrays))[primitive.cellwise]:
+        x, axis = arrays[i], axes[i]
+        inputs[i] = (
+            module.broadcast_to(x[..., None], (*x.shape, size))
+            if axis is None
+            else module.moveaxis(x, axis, -1)
+        )
+    results = run(primitive, *inputs)
+    return results, [result.ndim - 1 for result in results]

@@ -1,0 +1,153 @@
+"""Paddle's sparse tensors, COO and CSR.
+
+Going through a CSR tensor's `values()` loses the gradient without a word, so `_Values` and `_Build`
+take the whole tensor, and are each other's gradient.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from serrate.base.tracing import NeedsData
+from serrate.base.view import Array, Shape
+from serrate.hosts.host import Runner, SparsePeer, Stored
+from serrate.hosts.paddle import PADDLE
+from serrate.primitives.reductions import LookUp
+
+
+def _unpack(tensor: Array) -> Stored:
+    if not paddle.in_dynamic_mode():
+        raise NeedsData("Paddle's sparse tensors work only eagerly; call this outside to_static")
+    with paddle.no_grad():
+        shape, values = tuple(tensor.shape), tensor.values().detach()
+        if tensor.is_sparse_coo():
+            return Stored((tensor.indices(),), values, shape)
+        offsets = tensor.crows()
+    if len(shape) > 2:  # each matrix's offsets start again at 0
+        own = PADDLE.to_numpy(offsets).reshape(math.prod(shape[:-2]), shape[-2] + 1)
+        if own[:, 0].any():
+            raise ValueError("each matrix's offsets must start at 0")
+        offsets = PADDLE.from_numpy(np.append(0, np.diff(own).cumsum()))
+    return Stored((offsets, tensor.cols()), values, shape)
+
+
+def _pack(stored: Stored, values: Array) -> Array:
+    """Paddle's public constructors check the indices again, which takes longer than our call."""
+    shape, values = list(stored.shape), values.contiguous()
+    structure = [indices.contiguous() for indices in stored.structure]
+    if len(structure) == 1:
+        with paddle.no_grad():
+            return paddle._C_ops.sparse_sparse_coo_tensor(values, structure[0], shape)
+    offsets, columns = structure
+    if values.ndim > 1 or len(shape) > 3:
+        rule = "2 or 3 axes and one number at each entry"
+        raise ValueError(
+            f"Paddle's CSR has {rule}, but shape is {stored.shape}; call to_coo() first"
+        )
+    if len(shape) > 2:
+        own = PADDLE.to_numpy(offsets)[
+            np.arange(shape[0])[:, None] * shape[1] + np.arange(shape[1] + 1)
+        ]
+        offsets = PADDLE.from_numpy((own - own[:, :1]).ravel())
+    if offsets.dtype != columns.dtype:
+        offsets, columns = offsets.astype("int64"), columns.astype("int64")
+    return paddle.base.core.eager.sparse_csr_tensor(offsets, columns, values, shape, True)
+
+
+def _cells(stored: Stored) -> NDArray[Any]:
+    """Each entry's place in row-major order."""
+    *offsets, indices = map(PADDLE.to_numpy, stored.structure)
+    if not offsets:
+        return np.asarray(np.ravel_multi_index(tuple(indices), stored.shape[: len(indices)]))
+    lengths = np.diff(offsets[0])
+    return np.asarray(np.arange(len(lengths)).repeat(lengths) * stored.shape[-1] + indices)
+
+
+def _read_at(gradient: Array, stored: Stored, cell: Shape) -> Array:
+    """A gradient's values at the entries of `stored`. Paddle hands back any layout and pattern."""
+    run = Runner(PADDLE, PADDLE.backend)
+    look_up = LookUp(PADDLE.view(stored.values, "x").dtype)
+    if not gradient.is_dense() and (theirs := _unpack(gradient)).values.ndim == len(cell) + 1:
+        values, pairs = (
+            _Values.apply(gradient, lambda: theirs),
+            (theirs.structure, stored.structure),
+        )
+        if len(pairs[0]) == len(pairs[1]) and all(
+            np.array_equal(*map(PADDLE.to_numpy, pair)) for pair in zip(*pairs)
+        ):
+            return values
+        wanted, found = _cells(stored), _cells(theirs)
+        places = np.searchsorted(wanted, found)
+        places[np.append(wanted, -1)[places] != found] = -1
+        kept = [PADDLE.from_numpy(places)]  # adding up, since their entries may repeat
+        return look_up.backward(run, [(len(wanted), *cell)], kept, [values], [True])[0]
+    dense = gradient if gradient.is_dense() else gradient.to_dense()
+    flat = dense.reshape((math.prod(stored.shape[: len(stored.shape) - len(cell)]), *cell))
+    return run(look_up, flat, PADDLE.from_numpy(_cells(stored)))[0]
+
+
+def _pattern(stored: Stored) -> Stored:
+    """With none of its values, so that a graph does not keep them."""
+    view = PADDLE.view(stored.values, "x")
+    return stored._replace(values=PADDLE.empty((0, *view.shape[1:]), view.dtype, 0).owner)
+
+
+def _built(values: Array, stored: Stored) -> Array:
+    if values.stop_gradient or not paddle.is_grad_enabled():
+        return _pack(stored, values.detach())
+    return _Build.apply(values, lambda: stored)
+
+
+class _Values(paddle.autograd.PyLayer):
+    """A sparse tensor's values, which `stored()` already holds."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Array, stored: Any) -> Any:
+        ctx.pattern = _pattern(stored())
+        return stored().values.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array) -> Any:
+        return _built(gradient.clone(), ctx.pattern)
+
+
+class _Build(paddle.autograd.PyLayer):
+    """A sparse tensor of `values` in the pattern of `stored()`."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Array, stored: Any) -> Any:
+        ctx.pattern = _pattern(stored())
+        return _pack(stored(), values.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array) -> Any:
+        return _read_at(gradient, ctx.pattern, tuple(ctx.pattern.values.shape[1:]))
+
+
+class PaddleSparse(SparsePeer):
+    edits_indices = False
+
+    def holds_compressed(self, sizes: Shape, cell: Shape, are_even: Any) -> bool:
+        return len(sizes) <= 3 and not cell
+
+    def unpack(self, obj: Any) -> Stored:
+        return _unpack(obj)
+
+    def pack(self, stored: Stored, like: Any = None) -> Any:
+        return _built(stored.values, stored)
+
+    def layout(self, like: Any) -> tuple[bool, bool, Shape]:
+        return bool(like.is_sparse_csr()), False, ()
+
+    def tracked(self, obj: Any, stored: Stored) -> Array:
+        if obj.stop_gradient or not paddle.is_grad_enabled():
+            return stored.values
+        return _Values.apply(obj, lambda: stored)
+
+
+PADDLE_SPARSE = PaddleSparse()
