@@ -55,7 +55,7 @@ def test_interleaving_with_the_input_is_no_overlap(name):
 def test_another_host_or_device_is_refused(name, torch):
     with pytest.raises(TypeError, match="must be a torch array"):
         CALLS[name](torch.ones(6), np.zeros((2, 3), np.float32))
-    with pytest.raises(ValueError, match="must be on the CPU, but is on meta"):
+    with pytest.raises(ValueError, match=r"must be on one device, but out.* is on meta"):
         CALLS[name](torch.ones(6), torch.zeros(2, 3, device="meta"))
 
 

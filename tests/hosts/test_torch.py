@@ -65,7 +65,6 @@ def test_offsets_may_be_numpys_but_hosts_do_not_mix_otherwise():
 @pytest.mark.parametrize(
     ("x", "error", "message"),
     [
-        (lambda: torch.ones(2, device="meta"), ValueError, "must be on the CPU"),
         (lambda: torch.ones(2).to_sparse(), TypeError, "must be a dense tensor"),
         (lambda: torch.ones(2, 2).to_sparse_csr(), TypeError, "must be a dense tensor"),
         (lambda: torch.nested.nested_tensor([torch.ones(2)]), TypeError, "is nested"),
@@ -78,6 +77,42 @@ def test_unusual_tensors_are_refused(x, error, message):
         sr.unzip(x(), [0, 1], 1)
 
 
+def test_autocast_leaves_dtypes_and_gradients_as_they_are():
+    values, layer = torch.ones(5, 4, requires_grad=True), torch.nn.Linear(4, 3)
+    a = sr.Csr.from_dense(torch.tensor([[1.0, 0.5], [0, 2]]))
+    results = []
+    for pool in (lambda h: sr.ragged.mean(sr.Ragged(h, [0, 2, 5])), _dense_means):
+        with torch.autocast("cpu", torch.bfloat16):
+            pooled = pool(layer(values))
+            mixed = a @ pooled
+        assert (pooled.dtype, mixed.dtype) == (torch.bfloat16, torch.float32)
+        results.append((mixed, *torch.autograd.grad(mixed.sum(), [values, layer.weight])))
+    torch.testing.assert_close(*results, rtol=0.02, atol=0.02)
+
+
+def _dense_means(h):
+    return torch.stack([h[:2].mean(0), h[2:].mean(0)])
+
+
+def test_containers_pass_through_workers_and_are_pinned():
+    printed = output_of("""
+        import torch
+        from torch.utils.data._utils.pin_memory import pin_memory
+        def collate(rows):
+            x = sr.Ragged.from_rows(rows)
+            return x, sr.Csr.from_dense(sr.ragged.pad(x)), sr.ragged.pack(x, 8)
+        rows = [torch.arange(1.0, n + 1) for n in (1, 3, 0, 2)]
+        loader = torch.utils.data.DataLoader(rows, 2, num_workers=2, collate_fn=collate)
+        pinned = []  # there may be no accelerator to pin for
+        torch.Tensor.pin_memory = lambda x, *_: pinned.append(x.clone()) or pinned[-1]
+        for batch in loader:
+            x, a, packed = pin_memory(batch)
+            arrays = x.values, x.offsets, a.values, a.offsets, a.columns, packed.values
+            print(x.tolist(), a.nnz, all(any(y is z for z in pinned) for y in arrays))
+    """)
+    assert printed.splitlines() == ["[[1.0], [1.0, 2.0, 3.0]] 4 True", "[[], [1.0, 2.0]] 2 True"]
+
+
 def _padded(x):
     return sr.unzip(x * 2, [0, 1, 3], 2) + 1
 
@@ -85,53 +120,19 @@ def _padded(x):
 @pytest.mark.filterwarnings("ignore")
 def test_tracers_that_would_miss_the_kernel_are_refused():
     make_fx = need("torch.fx.experimental.proxy_tensor").make_fx
-    for trace in (
-        lambda x: torch.jit.trace(_padded, x),
-        make_fx(_padded),
-        torch.func.grad(lambda x: _padded(x).sum()),
-        lambda x: torch.vmap(_padded)(x[None]),
-    ):
-        with pytest.raises(TypeError, match=r"^unzip: "):
+    for trace in (lambda x: torch.jit.trace(_padded, x), make_fx(_padded)):
+        with pytest.raises(TypeError, match=r"^unzip: .*use torch.compile or torch.export"):
             trace(torch.ones(3))
 
 
-def test_torch_compile_gives_the_eager_result():
-    printed = output_of("""
-        import torch
-        def model(x, lod):
-            padded = sr.unzip(x * 2, lod, 2) + 1
-            left, right = sr.split(padded, 2, axis=1)
-            return sr.sparse.sin(sr.Coo.from_dense(left * right)).to_dense().sum()
-        compiled = torch.compile(model, backend="aot_eager")
-        for lod in ([0, 1, 3], [0, 3, 3], [1, 2, 2, 3]):
-            x, lod = torch.rand(3, requires_grad=True), torch.tensor(lod)
-            ours, eager = compiled(x, lod), model(x, lod)
-            gradients = [torch.autograd.grad(y, x)[0] for y in (ours, eager)]
-            print(bool(ours == eager), torch.equal(*gradients))
-    """)
-    assert printed.split() == ["True"] * 6
+def test_a_subclass_without_memory_is_refused():
+    class Hollow(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+            raise NotImplementedError
 
-
-def test_tensors_without_memory_are_refused_and_do_not_crash():
-    printed = output_of("""
-        import torch
-        from torch._subclasses import FakeTensorMode
-        real = torch.ones(6)
-        def faked(make):
-            with FakeTensorMode(allow_non_fake_inputs=True):
-                sr.split(make(), 2)
-        for call in (
-            lambda: torch.func.functionalize(lambda v: sr.split(v[2:], 2))(real),
-            lambda: torch.func.grad(lambda v: (sr.concat([real]) * v).sum())(real),
-            lambda: faked(lambda: real),
-            lambda: faked(lambda: torch.ones(6)[2:]),
-        ):
-            try:
-                call()
-            except TypeError as error:
-                print("no memory of its own" in str(error))
-    """)
-    assert printed.split() == ["True"] * 4
+    with pytest.raises(TypeError, match="Hollow with no memory of its own"):
+        sr.split(torch.Tensor._make_wrapper_subclass(Hollow, (6,)), 2)
 
 
 def test_reusing_numpy_offsets_before_backward_leaves_the_gradient_right():

@@ -47,6 +47,11 @@ def scattered(rng, array, host="numpy"):
 def on(host, array):
     if host == "numpy":
         return np.asarray(array)
+    if host == "jax":
+        return need("jax").device_put(np.array(array))
+    if host == "paddle":  # it takes uint16 for bfloat16
+        array = np.array(array)
+        return need("paddle").to_tensor(array.view("u2") if "bfloat" in array.dtype.name else array)
     if host != "torch":
         return devices.on(host, np.asarray(array))
     torch, array = need("torch"), np.asarray(array)
@@ -58,16 +63,14 @@ def on(host, array):
 def host_of(array):
     if hasattr(array, "queue"):
         return "pyopencl"
-    return (
-        "torch:cuda"
-        if getattr(array, "is_cuda", False)
-        else type(array).__module__.partition(".")[0]
-    )
+    library = type(array).__module__.partition(".")[0].removesuffix("lib")
+    return "torch:cuda" if library == "torch" and array.is_cuda else library
 
 
 def moved(container, like):
     """`container` on the host and device of the array `like`."""
-    place = getattr(like, "queue", None) or like.device
+    is_placed = host_of(like) not in ("jax", "paddle")
+    place = (getattr(like, "queue", None) or like.device) if is_placed else None
     return container.to(host_of(like).partition(":")[0], place)
 
 
@@ -76,6 +79,10 @@ def to_numpy(array):
         return array
     if host_of(array) in ("pyopencl", "cupy"):
         return devices.fetched(array)
+    if host_of(array) == "jax":
+        return np.asarray(array)
+    if host_of(array) == "paddle":
+        return array.numpy().view(numpy_dtype(str(array.dtype).removeprefix("paddle.")))
     array = array.detach().cpu()
     if str(array.dtype) == "torch.bfloat16":
         return array.view(need("torch").int16).numpy().view(numpy_dtype("bfloat16"))

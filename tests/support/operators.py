@@ -1,6 +1,6 @@
 """The table of operators that move data. A new row gets every check in `test_operators.py`.
 
-A row draws a random `Case`: float arrays in, a list of arrays out.
+A row draws a random `Case`: values and index arrays in, a list of arrays out.
 """
 
 import itertools
@@ -13,16 +13,31 @@ import serrate as sr
 from tests.support import loops
 from tests.support.arrays import moved, random_array, random_offsets, scattered
 
+r, R = sr.ragged, sr.Ragged
+
 
 class Case(NamedTuple):
     inputs: list
-    call: Callable  # (*inputs) -> a list of arrays
+    function: Callable  # of the inputs and the structure. It is what a compiler gets.
     expected: list
     into: Callable | None = None  # (outputs, *inputs)
+    structure: tuple = ()
+    finish: Callable = list  # takes the function's result to a list of arrays
+
+    def call(self, *inputs):
+        return self.finish(self.function(*inputs, *self.structure))
 
 
-def _single(inputs, call, expected):
-    return Case(inputs, lambda *x: [call(*x)], [expected], lambda out, *x: call(*x, out=out[0]))
+def _single(inputs, call, expected, *structure):
+    def into(out, *x):
+        return call(*x, *structure, out=out[0])
+
+    return Case(inputs, lambda *x: [call(*x)], [expected], into, structure)
+
+
+def used(x):
+    """The values of a `Ragged` that has come out of traced code."""
+    return sr.Ragged(x.values, x.offsets).values
 
 
 def _shape(rng, least=0, most=3):
@@ -41,9 +56,8 @@ def unzip(rng, dtype):
     lod = random_offsets(rng, rng.integers(9), _choice(rng, 5, 40)) + int(rng.integers(3))
     values = random_array(rng, lod[-1] + rng.integers(3), dtype)
     length, given = int(rng.integers(_choice(rng, 6, 45))), scattered(rng, lod)
-    return _single(
-        [values], lambda x, **k: sr.unzip(x, given, length, **k), loops.pad(values, lod, length)
-    )
+    expected = loops.pad(values, lod, length)
+    return _single([values], lambda x, lod, **k: sr.unzip(x, lod, length, **k), expected, given)
 
 
 def pad(rng, dtype):
@@ -56,31 +70,40 @@ def pad(rng, dtype):
         "overlong": _choice(rng, "keep_first", "keep_last"),
     }
 
-    def call(x, **out):
+    def call(x, offsets, **out):
         return sr.ragged.pad(sr.Ragged(x, offsets), length, **options, **out)
 
-    return _single([values], call, loops.pad(values, offsets, length, **options))
+    return _single([values], call, loops.pad(values, offsets, length, **options), offsets)
 
 
 def unpad(rng, dtype):
     padded = random_array(rng, _shape(rng, 2, 4), dtype)
     lengths = rng.integers(0, padded.shape[1] + 1, len(padded))
     side = _choice(rng, "left", "right")
-    expected = loops.unpad(padded, lengths, side)
-    return Case([padded], lambda x: [sr.ragged.unpad(x, lengths, side=side).values], [expected])
+    expected, size = loops.unpad(padded, lengths, side), int(lengths.sum()) + 2
+
+    def call(x, lengths):
+        return sr.ragged.unpad(x, lengths, side=side, size=size)
+
+    return Case([padded], call, [expected], None, (lengths,), lambda x: [used(x)])
 
 
 def from_mask(rng, dtype):
     padded = random_array(rng, _shape(rng, 2), dtype)
     mask = rng.random(padded.shape[:2]) < 0.6
-    return Case([padded], lambda x: [sr.Ragged.from_mask(x, mask).values], [padded[mask]])
+    size = int(mask.sum()) + 2
+
+    def call(x, mask):
+        return sr.Ragged.from_mask(x, mask, size=size)
+
+    return Case([padded], call, [padded[mask]], None, (mask,), lambda x: [used(x)])
 
 
 def split(rng, dtype):
     x = random_array(rng, _shape(rng, 1, 4), dtype)
     axis = int(rng.integers(-x.ndim, x.ndim))
     sizes = _sizes(rng, x.shape[axis])
-    how = _choice(rng, {"sizes": sizes}, {"sections": np.cumsum(sizes)[:-1]})
+    how = _choice(rng, {"sizes": sizes}, {"sections": np.cumsum(sizes)[:-1].tolist()})
     return Case(
         [x],
         lambda x: sr.split(x, axis=axis, **how),
@@ -127,15 +150,18 @@ def shuffled_to_dense(rng, dtype):
     indices = np.array([np.unravel_index(c, sizes) for c in cells], int).reshape(-1, len(sizes)).T
     values = random_array(rng, (len(cells), *trailing), dtype)
     expected = loops.dense(indices, values, sizes + trailing)
-    return Case([values], lambda v: [sr.Coo(indices, v, expected.shape).to_dense()], [expected])
+    shape = expected.shape
+    return Case(
+        [values], lambda v, i: [sr.Coo(i, v, shape).to_dense()], [expected], None, (indices,)
+    )
 
 
 def _ragged(rng, dtype):
-    """Values, a function that makes them a `Ragged`, and each row's element numbers."""
-    offsets = random_offsets(rng, rng.integers(7), _choice(rng, 4, 4, 30))
-    values = random_array(rng, (offsets[-1], *_shape(rng, most=_choice(rng, 0, 2))), dtype)
+    """Values, offsets that may leave some out, and each row's element numbers."""
+    offsets = random_offsets(rng, rng.integers(7), _choice(rng, 4, 4, 30)) + int(rng.integers(3))
+    shape = offsets[-1] + rng.integers(3), *_shape(rng, most=_choice(rng, 0, 2))
     rows = [list(range(*ends)) for ends in itertools.pairwise(offsets)]
-    return values, lambda v: sr.Ragged(v, offsets), rows
+    return random_array(rng, shape, dtype), offsets, rows
 
 
 def _picked(values, picks):
@@ -145,15 +171,19 @@ def _picked(values, picks):
     ]
 
 
-def _rows_case(values, call, picks):
+def _rows_case(values, call, picks, *structure):
     """`call` gives a `Ragged` whose rows hold the elements `picks`."""
 
-    def flat(v):
-        result = call(v)
+    def finish(result):
         assert result.lengths.tolist() == [len(row) for row in picks]
-        return [result.values]
+        return [used(result)]
 
-    return Case([values], flat, [_picked(values, [e for row in picks for e in row])])
+    expected = _picked(values, [e for row in picks for e in row])
+    return Case([values], call, [expected], None, structure, finish)
+
+
+def _room(picks):
+    return sum(map(len, picks)) + 2
 
 
 def _slice(rng):
@@ -162,58 +192,78 @@ def _slice(rng):
 
 
 def take(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
+    values, offsets, rows = _ragged(rng, dtype)
     ids = rng.integers(-len(rows), len(rows), rng.integers(9)) if rows else np.zeros(0, int)
-    return _rows_case(values, lambda v: sr.ragged.take(ragged(v), ids), [rows[i] for i in ids])
+    size = _room(picks := [rows[i] for i in ids])
+    return _rows_case(values, lambda v, o, i: r.take(R(v, o), i, size=size), picks, offsets, ids)
 
 
 def index(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
-    outer, inner = _choice(rng, _slice(rng), rng.random(len(rows)) < 0.5), _slice(rng)
-    picks = [rows[i][inner] for i in np.arange(len(rows))[outer]]
-    return _rows_case(values, lambda v: sr.concat([ragged(v)[outer, inner]]), picks)
+    (values, offsets, rows), outer, inner = _ragged(rng, dtype), _slice(rng), _slice(rng)
+    picks = [row[inner] for row in rows[outer]]
+    return _rows_case(values, lambda v, o: sr.concat([R(v, o)[outer, inner]]), picks, offsets)
+
+
+def row_mask(rng, dtype):
+    values, offsets, rows = _ragged(rng, dtype)
+    mask = rng.random(len(rows)) < 0.5
+    picks = list(itertools.compress(rows, mask))
+    return _rows_case(values, lambda v, o, mask: R(v, o)[mask], picks, offsets, mask)
 
 
 def window(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
-    starts = [int(rng.integers(len(row) + 1)) for row in rows]
-    lengths = [int(rng.integers(len(row) - start + 1)) for row, start in zip(rows, starts)]
-    picks = [row[start : start + n] for row, start, n in zip(rows, starts, lengths)]
-    return _rows_case(values, lambda v: sr.ragged.window(ragged(v), starts, lengths), picks)
+    values, offsets, rows = _ragged(rng, dtype)
+    starts = np.array([rng.integers(len(row) + 1) for row in rows], int)
+    lengths = np.array(
+        [rng.integers(len(row) - start + 1) for row, start in zip(rows, starts)], int
+    )
+    size = _room(picks := [row[start : start + n] for row, start, n in zip(rows, starts, lengths)])
+    return _rows_case(
+        values,
+        lambda v, o, *spans: r.window(R(v, o), *spans, size=size),
+        picks,
+        offsets,
+        starts,
+        lengths,
+    )
 
 
 def filter_(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
+    values, offsets, rows = _ragged(rng, dtype)
     keep = rng.random(len(values)) < 0.6
-    picks = [[e for e in row if keep[e]] for row in rows]
-    return _rows_case(values, lambda v: sr.ragged.filter(ragged(v), keep), picks)
+    size = _room(picks := [[e for e in row if keep[e]] for row in rows])
+    return _rows_case(
+        values, lambda v, o, keep: r.filter(R(v, o), R(keep, o), size=size), picks, offsets, keep
+    )
 
 
 def reverse(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
-    return _rows_case(values, lambda v: sr.ragged.reverse(ragged(v)), [row[::-1] for row in rows])
+    values, offsets, rows = _ragged(rng, dtype)
+    return _rows_case(values, lambda v, o: r.reverse(R(v, o)), [row[::-1] for row in rows], offsets)
 
 
 def shift(rng, dtype):
-    (values, ragged, rows), by = _ragged(rng, dtype), int(rng.integers(-5, 6))
+    (values, offsets, rows), by = _ragged(rng, dtype), int(rng.integers(-5, 6))
     picks = [[e - by if e - by in row else -1 for e in row] for row in rows]
-    return _rows_case(values, lambda v: sr.ragged.shift(ragged(v), by, fill=1), picks)
+    return _rows_case(values, lambda v, o: r.shift(R(v, o), by, fill=1), picks, offsets)
 
 
 def sort_by(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
+    values, offsets, rows = _ragged(rng, dtype)
     keys, descending = rng.integers(0, 4, len(values)), bool(rng.integers(2))
     picks = [sorted(row, key=keys.__getitem__, reverse=descending) for row in rows]
-    return _rows_case(
-        values, lambda v: sr.ragged.sort(ragged(v), by=keys, descending=descending), picks
-    )
+
+    def call(v, o, keys):
+        return r.sort(R(v, o), by=R(keys, o), descending=descending)
+
+    return _rows_case(values, call, picks, offsets, keys)
 
 
 def group(rng, dtype):
     values = _ragged(rng, dtype)[0]
     ids = rng.integers(0, 5, len(values)).astype(_choice(rng, "int64", "int32", "uint8"))
     picks = [[e for e in range(len(ids)) if ids[e] == row] for row in range(6)]
-    return _rows_case(values, lambda v: sr.ragged.group(v, ids, 6), picks)
+    return _rows_case(values, lambda v, ids: r.group(v, ids, 6), picks, ids)
 
 
 def broadcast(rng, dtype):
@@ -221,52 +271,61 @@ def broadcast(rng, dtype):
     lengths = rng.integers(0, 4, len(values))
     picks = [[row] * length for row, length in enumerate(lengths)]
 
-    def call(v):
-        like = moved(sr.Ragged.from_lengths(np.zeros(lengths.sum()), lengths), v)
-        return sr.ragged.broadcast(v, like)
+    def call(v, lengths, zeros):
+        like = R.from_lengths(zeros, lengths)
+        return r.broadcast(v, moved(like, v) if type(like.values) is np.ndarray else like)
 
-    return _rows_case(values, call, picks)
+    return _rows_case(values, call, picks, lengths, np.zeros(lengths.sum(), np.int32))
 
 
 def ends(rng, dtype):
-    values, ragged, rows = _ragged(rng, dtype)
+    values, offsets, rows = _ragged(rng, dtype)
     expected = [_picked(values, [row[i] if row else -1 for row in rows]) for i in (0, -1)]
-    functions = sr.ragged.first, sr.ragged.last
-    return Case([values], lambda v: [f(ragged(v), empty=1) for f in functions], expected)
+
+    def call(v, o):
+        return [r.first(R(v, o), empty=1), r.last(R(v, o), empty=1)]
+
+    return Case([values], call, expected, None, (offsets,))
 
 
 def split_and_join(rng, dtype):
     """The pieces are joined in reverse, so that neither step can hide the other's fault."""
-    (values, ragged, rows), axis, cut = (
-        _ragged(rng, dtype),
-        int(rng.integers(2)),
-        int(rng.integers(4)),
-    )
-    cut = cut if axis else min(cut, len(rows))
+    (values, offsets, rows), axis = _ragged(rng, dtype), int(rng.integers(2))
+    cut = int(rng.integers(4 if axis else min(4, len(rows) + 1)))
     picks = [row[cut:] + row[:cut] for row in rows] if axis else rows[cut:] + rows[:cut]
     return _rows_case(
-        values, lambda v: sr.concat(sr.split(ragged(v), [cut], axis)[::-1], axis), picks
+        values, lambda v, o: sr.concat(sr.split(R(v, o), [cut], axis)[::-1], axis), picks, offsets
     )
+
+
+def two_levels(rng, dtype):
+    """The last row of each group of rows goes, and the rest are joined in reverse."""
+    values, offsets, rows = _ragged(rng, dtype)
+    outer = np.sort(rng.integers(0, len(rows) + 1, 4))
+    picks = [row for a, b in list(itertools.pairwise(outer))[::-1] for row in rows[a:b][:-1]]
+    case = _rows_case(
+        values, lambda v, o, outer: R(R(v, o), outer)[::-1, :-1], picks, offsets, outer
+    )
+    return case._replace(finish=lambda x: case.finish(used(x)))
 
 
 def pack(rng, dtype):
-    (values, ragged, rows), capacity = _ragged(rng, dtype), int(rng.integers(1, 12))
+    (values, offsets, rows), capacity = _ragged(rng, dtype), int(rng.integers(1, 12))
     pieces = [row[i : i + capacity] for row in rows for i in range(0, len(row), capacity)]
     bins = [[e for p in chosen for e in pieces[p]] for chosen in loops.best_fit(pieces, capacity)]
-    picks = np.array([row + [-1] * (capacity - len(row)) for row in bins], int).reshape(
-        -1, capacity
-    )
+    picks = np.array([row + [-1] * (capacity - len(row)) for row in bins], int)
 
-    def call(v):
-        packed = sr.ragged.pack(ragged(v), capacity, fill=1, overlong="split")
+    def call(v, o):
+        packed = r.pack(R(v, o), capacity, fill=1, overlong="split")
         return [packed.values, packed.unpack(packed.values).values]
 
-    return Case([values], call, [_picked(values, picks), values])
+    expected = [_picked(values, picks.reshape(-1, capacity)), values[offsets[0] : offsets[-1]]]
+    return Case([values], call, expected, None, (offsets,))
 
 
 OPERATORS = [
     *(take, index, window, filter_, reverse, shift, sort_by, group, broadcast, ends),
-    *(split_and_join, pack),
+    *(row_mask, split_and_join, two_levels, pack),
     *(unzip, pad, unpad, from_mask),
     *(split, slice_layer, concat, strided_slice),
     shuffled_to_dense,

@@ -46,10 +46,14 @@ class Case(NamedTuple):
 
 
 class Draw:
-    """Small whole numbers, which every dtype adds exactly; or else `smooth` ones, with no ties."""
+    """Small whole numbers, which every dtype adds exactly; or else `smooth` ones, with no ties.
 
-    def __init__(self, rng, dtype, smooth=False):
-        self.rng, self.dtype, self.smooth = rng, numpy_dtype(dtype), smooth
+    A `traceable` case merges no patterns.
+    """
+
+    def __init__(self, rng, dtype, smooth=False, traceable=False):
+        self.rng, self.dtype = rng, numpy_dtype(dtype)
+        self.smooth, self.traceable = smooth, traceable
 
     def sizes(self, count, least=0):
         return tuple(int(self.pick(least, 1, 2, 3, 3, 4, 4, 5, 5, 6)) for _ in range(count))
@@ -90,12 +94,12 @@ def _where(stored, dense):
 
 def sparse_times_dense(draw):
     left, right = draw.product_shapes()
-    return Case([draw.sparse(left), draw.dense(*right)], lambda x, y: x @ y, np.matmul)
+    return Case([draw.sparse(left), draw.dense(*right)], s.matmul, np.matmul)
 
 
 def dense_times_sparse(draw):
     left, right = draw.product_shapes()
-    return Case([draw.dense(*left), draw.sparse(right)], lambda x, y: x @ y, np.matmul)
+    return Case([draw.dense(*left), draw.sparse(right)], s.matmul, np.matmul)
 
 
 def sparse_times_sparse(draw):
@@ -161,7 +165,8 @@ def _elementwise(draw, call, maths):
     x = draw.any_sparse()
     k = len(x.indices)
     y = draw.sparse(x.shape[:k], tuple(draw.pick(size, size, 1) for size in x.shape[k:]))
-    return Case([x, draw.pick(y, y, x._replace(values=draw.dense(*x.values.shape)))], call, maths)
+    alike = x._replace(values=draw.dense(*x.values.shape))
+    return Case([x, alike if draw.traceable else draw.pick(y, y, alike)], call, maths)
 
 
 def add(draw):
@@ -179,7 +184,9 @@ def multiply(draw):
 def scale(draw):
     x = draw.any_sparse()
     shape = [draw.pick(size, 1) for size in x.shape][draw.rng.integers(len(x.shape) + 1) :]
-    return Case([x, draw.dense(*shape)], draw.pick(s.multiply, lambda x, y: y * x), np.multiply)
+    return Case(
+        [x, draw.dense(*shape)], draw.pick(s.multiply, lambda x, y: s.multiply(y, x)), np.multiply
+    )
 
 
 def mask_as(draw):
@@ -232,7 +239,7 @@ def greatest(draw):
 def transpose(draw):
     x = draw.any_sparse()
     k = len(x.indices)
-    axes = [*draw.rng.permutation(k), *draw.rng.permutation(len(x.shape) - k) + k]
+    axes = np.r_[draw.rng.permutation(k), draw.rng.permutation(len(x.shape) - k) + k].tolist()
     if k > 1 and draw.pick(True, False):
         return Case([x], lambda x: x.T, lambda a: a.swapaxes(k - 1, k - 2))
     return Case([x], lambda x: s.transpose(x, axes), lambda a: a.transpose(axes))
@@ -266,7 +273,8 @@ def block_diag(draw):
 
 def concat(draw):
     x = draw.any_sparse()
-    k, axis = len(x.indices), int(draw.rng.integers(len(x.shape)))
+    k = len(x.indices)
+    axis = int(draw.rng.integers(k if draw.traceable else len(x.shape)))
     shapes = [(*x.shape[:axis], size, *x.shape[axis + 1 :]) for size in draw.sizes(2)]
     xs = [x, *(draw.sparse(shape[:k], shape[k:]) for shape in shapes)]
     return Case(xs, lambda *xs: sr.concat(xs, axis), lambda *xs: np.concatenate(xs, axis))

@@ -81,7 +81,7 @@ def counts(values: Any, argument: str) -> tuple[int, ...]:
 
 def axis(value: Any, ndim: int, argument: str = "axis") -> int:
     """An axis of an array with `ndim` axes, counted from the front."""
-    number = integer(value, argument)
+    number = operator.index(integer(value, argument))  # never a symbol
     if not -ndim <= number < ndim:
         rule = f"it must be from {-ndim} to {ndim - 1}" if ndim else "it has no axes"
         raise ValueError(f"{argument} = {number} is out of range for a {ndim}-D array: {rule}")

@@ -85,12 +85,12 @@ def _with_scalar(x: Ragged, operation: Callable[..., Array], other: Any, reflect
 def binary(symbol: str, operation: Callable[..., Array], reflected: bool = False) -> Any:
     @public(f"Ragged {symbol}")
     def method(x: Ragged, other: Any) -> Any:
+        if is_unrelated(other):
+            return NotImplemented
         x = x._resolved()
         if isinstance(other, type(x)):
             y = with_same_rows(x, other._resolved(), ("the left operand", "the right"))
             return x._around(x._host.compute(operation, *_aligned(_operand(x), _operand(y))))
-        if is_unrelated(other):
-            return NotImplemented
         return x._around(_with_scalar(x, operation, other, reflected))
 
     return method

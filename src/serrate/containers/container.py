@@ -69,6 +69,8 @@ class Container:
     def __repr__(self) -> str:
         try:
             return f"{type(self).__name__}({self._resolved()._summary()})"
+        except AttributeError:  # a compiler may print one that it has yet to fill
+            return object.__repr__(self)
         except USER_ERRORS:  # its arrays are traced, or placeholders
             return f"{type(self).__name__}({', '.join(map(repr, self._parts()[0]))})"
 

@@ -66,7 +66,7 @@ def select_rows(x: Ragged, ids: Any, argument: str, size: int | None = None) -> 
     view = arguments.integer_array(x._host, ids, argument)
     if (at := planner(x._host, view.owner)).traced:
         given = at.read(view.owner)
-        return take_rows(x, at.where(given < 0, given + rows, given), True, size)
+        return take_rows(x, at.where(given < 0, given + at.number(rows), given), True, size)
     found = view.as_numpy()
     low, high = (int(found.min()), int(found.max())) if len(found) else (0, -1)
     if low < -rows or high >= rows:
@@ -84,7 +84,8 @@ def row_range(x: Ragged, window: slice) -> Ragged:
     if rows.step == 1:
         return x._new(x._values, x._host.sliced(x._offsets, slice(start, start + count + 1)))
     at = planner(x._host, x._offsets)
-    return take_rows(x, at.arange(count) * min(max(rows.step, -at.far), at.far) + start, False)
+    step = at.number(min(max(rows.step, -at.far), at.far))
+    return take_rows(x, at.arange(count) * step + at.number(start), False)
 
 
 def _row(x: Ragged, index: Any) -> Array:
@@ -100,7 +101,7 @@ def _resolved(at: Planner, bound: int | None, lengths: Plan, default: Any, backw
     if bound is None:
         return default
     if bound < 0:
-        return at.maximum(lengths + bound, -backward)
+        return at.maximum(lengths + at.number(bound), -backward)
     return at.minimum(lengths - int(backward), bound)
 
 
@@ -123,7 +124,10 @@ def _column(x: Ragged, index: Any) -> Array:
     at, i = planner(x._host, x._offsets), checks.integer(index, "an index within rows")
     offsets, near = x._planned(at), max(-at.far, min(i, at.far))
     lengths = offsets[1:] - offsets[:-1]
-    places, fits = (offsets[:-1] if i >= 0 else offsets[1:]) + near, lengths > max(near, -near - 1)
+    places, fits = (
+        (offsets[:-1] if i >= 0 else offsets[1:]) + at.number(near),
+        lengths > max(near, -near - 1),
+    )
     if isinstance(at, TracedPlanner):
         places = at.required(places, fits, f"Ragged[]: index {i} is out of range for a row")
     elif (row := first_true(~fits)) is not None:

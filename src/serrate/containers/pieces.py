@@ -88,7 +88,9 @@ def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) 
         return first._holding(host, values, xs[-1]._offsets)
     at, totals = planner(host, *(x._offsets for x in xs)), [x._total for x in xs]
     pieces = zip((x._planned(at) for x in xs), itertools.accumulate(totals, initial=0))
-    spans = [(offsets[:-1] + base, offsets[1:] - offsets[:-1]) for offsets, base in pieces]
+    spans = [
+        (offsets[:-1] + at.number(base), offsets[1:] - offsets[:-1]) for offsets, base in pieces
+    ]
     if axis:
         starts, ends = at.interleaved(spans)
     else:

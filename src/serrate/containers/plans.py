@@ -62,9 +62,13 @@ class Planner:
     def full(self, count: int, number: int) -> Plan:
         return np.full(count, number)
 
+    def number(self, number: Any) -> Any:
+        """An operand that may be large. Paddle's static graphs would round it to a float32."""
+        return number
+
     def ends(self, count: int, length: int) -> Plan:
         """The offsets of `count` rows of one length."""
-        return np.arange(count + 1) * length
+        return self.arange(count + 1) * self.number(length)
 
     def joined(self, plans: Sequence[Plan]) -> Plan:
         return np.concatenate(plans)
@@ -96,17 +100,15 @@ class TracedPlanner(Planner):
     def read(self, array: Array) -> Plan:
         return self.xp.astype(sent(self.host, array), INT64)
 
-    def _operand(self, number: Any) -> Any:
-        return self.xp.full((), number, INT64) if is_symbol(number) else number
-
-    def ends(self, count: int, length: int) -> Plan:
-        return self.arange(count + 1) * self._operand(length)
+    def number(self, number: Any) -> Any:
+        is_number = type(number) is int or is_symbol(number)
+        return self.xp.full((), number, INT64) if is_number else number
 
     def minimum(self, a: Plan, b: Plan) -> Plan:
-        return self.where(a < self._operand(b), a, b)
+        return self.where(a < self.number(b), a, b)
 
     def maximum(self, a: Plan, b: Plan) -> Plan:
-        return self.where(a > self._operand(b), a, b)
+        return self.where(a > self.number(b), a, b)
 
     def arange(self, count: int) -> Plan:
         return self.xp.arange(0, count)

@@ -65,6 +65,7 @@ class Ragged(Container):
         else:
             self._build(values, offsets)
 
+    @untouched
     @named("Ragged")
     def _build(self, values: Array, offsets: Array) -> None:
         meet_jax()

@@ -55,6 +55,7 @@ class SliceLayer:
 
     @untouched
     @named("SliceLayer")
+    @untouched
     def __init__(self, axis: int = 1, slice_indices: Any = None) -> None:
         self._axis = checks.integer(axis, "axis")
         points = [] if slice_indices is None else checks.integers(slice_indices, "slice_indices")

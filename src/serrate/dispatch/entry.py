@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import sys
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
 
 from serrate.base.errors import USER_ERRORS, label
@@ -15,10 +15,6 @@ from serrate.base.tracing import ENTRIES
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Paddle's `to_static` rewrites the source of every function that it meets, unless this says no.
-_NOT_FOR_PADDLE = SimpleNamespace(
-    need_transform=lambda mode: False, need_capture_control_flow=lambda: False
-)
 _numbers = itertools.count()
 
 
@@ -48,8 +44,26 @@ def enrol(function: Callable[..., Any], name: str) -> str:
     return key
 
 
+class _NotForPaddle:
+    """The options by which `to_static` decides whether to rewrite a function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def need_transform(self, mode: Any) -> bool:
+        if mode.name == "SOT" and inspect.isfunction(self._function):
+            from serrate.hosts.paddle_bytecode import break_graph_at
+
+            break_graph_at(self._function)
+        return bool(mode.name == "SOT")
+
+    def need_capture_control_flow(self) -> bool:
+        return False
+
+
 def untouched(function: Callable[P, R]) -> Callable[P, R]:
-    vars(function)["___jit_transform_options___"] = _NOT_FOR_PADDLE
+    """Paddle's `to_static` rewrites every function that it meets, but for those marked so."""
+    vars(function)["___jit_transform_options___"] = _NotForPaddle(function)
     return function
 
 
@@ -70,6 +84,7 @@ def public(name: str, labels: bool = True) -> Callable[[Callable[P, R]], Callabl
                 raise
 
         key = enrol(operator, name)
+        untouched(function)
         return operator
 
     return decorate

@@ -67,6 +67,9 @@ class Host(ABC):
         """The dtype in which a primitive's result of `dtype` comes."""
         return dtype
 
+    def require_sparse(self) -> None:  # noqa: B027
+        """Raise `NeedsData` if a sparse container cannot be used just now."""
+
     def require_dtype(self, dtype: DType) -> None:
         """For a dtype that the caller asked for."""
         if self.held(dtype) is not dtype:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from serrate.backends.portable.operators import Operators
 from serrate.base import dtypes, memory
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import BFLOAT16, BY_NAME, INT64, DType
+from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Shape, TracedView, View
 from serrate.hosts.host import Host, Runner
 from serrate.hosts.numpy import NUMPY, numpy_dtype
@@ -23,6 +25,7 @@ from serrate.hosts.paddle_operators import (
     PaddleOperators,
     constant,
     dtype_of,
+    in_graph,
     in_wide_types,
     shape_of,
 )
@@ -32,15 +35,32 @@ _CPU = paddle.CPUPlace()
 _is_eager = paddle.in_dynamic_mode
 
 
-class _Recorded(paddle.autograd.PyLayer):
-    """Any primitive, as a node of Paddle's graph."""
+class _Tie(paddle.autograd.PyLayer):
+    """A zero that depends on a tensor."""
 
     @staticmethod
-    def forward(ctx: Any, call: Any, *arrays: Array) -> Any:
-        ctx.primitive, views, backend = call()
+    def forward(ctx: Any, array: Array) -> Any:
+        return paddle.zeros([], "float32")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array) -> Any:
+        return None
+
+
+class _Recorded(paddle.autograd.PyLayer):
+    """Any primitive, as a node of Paddle's graph.
+
+    `paddle.grad` fails if a node gives a gradient that was not asked for, and does not say which
+    were. It looks only at the first of a list. So the inputs that want one come in a list, and if
+    they are several, it starts with a zero that depends on them all.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, call: Any, wanting: list[Array]) -> Any:
+        ctx.primitive, views, backend, ctx.wanted = call()
         ctx.run, ctx.shapes = Runner(PADDLE, backend), [view.shape for view in views]
-        ctx.wanted = [not array.stop_gradient for array in arrays]
         results = PADDLE.evaluate(ctx.primitive, views, backend)
+        arrays = [view.owner for view in views]
         kept = [*ctx.primitive.kept(arrays), *results * ctx.primitive.keeps_results]
         ctx.versions = [None if array is None else array.inplace_version for array in kept]
         ctx.save_for_backward(*(array for array in kept if array is not None))
@@ -55,7 +75,8 @@ class _Recorded(paddle.autograd.PyLayer):
             raise RuntimeError("a tensor that serrate kept for a gradient was changed in place")
         dense = [g if g.is_dense() else g.to_dense() for g in gradients]
         shares = ctx.primitive.backward(ctx.run, ctx.shapes, kept, dense, ctx.wanted)
-        return tuple(share if want else None for share, want in zip(shares, ctx.wanted))
+        shares = list(itertools.compress(shares, ctx.wanted))
+        return ([paddle.zeros([], "float32")] * (len(shares) > 1) + shares,)
 
 
 class Paddle(Host):
@@ -80,7 +101,7 @@ class Paddle(Host):
         if not self.is_dense(array):
             raise TypeError(f"{argument} must be a dense tensor, but is sparse")
         if not _is_eager():
-            return TracedView(shape_of(array), dtype, array)
+            return TracedView(shape_of(array), dtype, in_graph(array))
         shape = (*array.shape,)
         if 0 in shape:
             return View(0, shape, None, dtype, array)
@@ -102,6 +123,10 @@ class Paddle(Host):
         if nbytes >= memory.HUGE_PAGES_FROM:
             memory.ask_for_huge_pages(address, nbytes)
         return View(address, shape, None, dtype, array)
+
+    def require_sparse(self) -> None:
+        if not _is_eager():
+            raise NeedsData("sparse arrays are not for static graphs; call this outside to_static")
 
     def require_dtype(self, dtype: DType) -> None:
         if dtype not in THEIRS:
@@ -173,9 +198,13 @@ class Paddle(Host):
     ) -> Sequence[Array]:
         if not _is_eager():  # the graph must run without Python, and Paddle differentiates it
             return portable.results(self.operators, primitive, views)
+        wanted = [view.dtype.has_gradient and not view.owner.stop_gradient for view in views]
+        wanting = [view.owner for view in itertools.compress(views, wanted)]
+        if len(wanting) > 1:
+            wanting.insert(0, paddle.add_n(list(map(_Tie.apply, wanting))))
         # `apply` would look for tensors in a tuple.
         results: Sequence[Array] = _Recorded.apply(
-            lambda: (primitive, views, backend), *(view.owner for view in views)
+            lambda: (primitive, views, backend, wanted), wanting
         )
         return results
 

@@ -17,6 +17,7 @@ from serrate.base import dtypes
 from serrate.base.dtypes import BOOL, BY_NAME, FLOAT32, INT32, INT64, DType
 from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Shape
+from serrate.hosts.numpy import numpy_dtype
 
 THEIRS = {
     d: getattr(paddle, name) for name, d in BY_NAME.items() if d.kind != "uint" or d.size == 1
@@ -87,12 +88,26 @@ def _wide(dtype: DType) -> DType:
     return dtype if dtype.size >= 4 else FLOAT32 if dtype.is_half else INT32
 
 
+def in_graph(x: Array) -> Array:
+    """An eager tensor that a static graph meets becomes a constant. Paddle would crash on it."""
+    if paddle.in_dynamic_mode() or isinstance(x, paddle.pir.Value):
+        return x
+    if not x.stop_gradient:
+        raise NeedsData("a tensor that wants a gradient must be an argument of the static graph")
+    return constant(x.numpy().view(numpy_dtype(dtype_of(x, "x"))))
+
+
 def _as(x: Array, dtype: DType) -> Array:
+    x = in_graph(x)
     return x if x.dtype == THEIRS[dtype] else x.astype(THEIRS[dtype])
 
 
 def constant(array: NDArray[Any]) -> Array:
+    """A graph stores its constants as doubles, so large integers go in two halves."""
     dtype = BY_NAME[array.dtype.name]
+    if dtype is INT64 and (np.abs(array >> 52) > 1).any():
+        high, low, unit = (constant(np.asarray(x)) for x in (array >> 32, array % 2**32, 2**32))
+        return high * unit + low
     return _as(paddle.assign(np.array(array, _wide(dtype).name)), dtype)
 
 
@@ -101,7 +116,7 @@ def _number(number: Any, dtype: DType) -> Array:
     if isinstance(number, (Unknown, *_TENSORS)):
         return _as(_size(number), dtype)
     exact = np.array(number, dtype.name)
-    return paddle.to_tensor(exact) if paddle.in_dynamic_mode() else paddle.assign(exact)
+    return paddle.to_tensor(exact) if paddle.in_dynamic_mode() else constant(exact)
 
 
 def _common(operands: Sequence[Any], default_float: DType) -> DType:
@@ -156,6 +171,11 @@ _MODULE = SimpleNamespace(
 )
 
 
+def _refuse_sorting() -> NoReturn:
+    """It compares the bits of floats, which a static graph cannot read."""
+    raise NeedsData("sorting is not for static graphs; call this outside to_static")
+
+
 class PaddleOperators(Operators):
     module = _MODULE
     traces = True
@@ -176,17 +196,17 @@ class PaddleOperators(Operators):
     def reinterpret(self, x: Array, dtype: DType) -> Array:
         old = dtype_of(x, "x")
         if old.has_gradient != dtype.has_gradient:
-            raise NeedsData("this operator is not for static graphs; call it outside to_static")
+            _refuse_sorting()
         return _as(x, dtype)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
-        return x.reshape(sizes_for(shape))
+        return in_graph(x).reshape(sizes_for(shape))
 
     def argsort(self, x: Array) -> Array:
         return paddle.argsort(x, axis=0, stable=True)
 
     def take_along(self, x: Array, indices: Array) -> Array:
-        return paddle.take_along_axis(x, indices, 0, broadcast=False)
+        _refuse_sorting()
 
     def count_up_to(self, ordered: Array, x: Array) -> Array:
         return paddle.searchsorted(ordered, x, right=True)

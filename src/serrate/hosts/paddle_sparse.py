@@ -13,7 +13,6 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Shape
 from serrate.hosts.host import Runner, SparsePeer, Stored
 from serrate.hosts.paddle import PADDLE
@@ -21,8 +20,7 @@ from serrate.primitives.reductions import LookUp
 
 
 def _unpack(tensor: Array) -> Stored:
-    if not paddle.in_dynamic_mode():
-        raise NeedsData("Paddle's sparse tensors work only eagerly; call this outside to_static")
+    PADDLE.require_sparse()
     with paddle.no_grad():
         shape, values = tuple(tensor.shape), tensor.values().detach()
         if tensor.is_sparse_coo():

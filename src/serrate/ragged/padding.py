@@ -172,6 +172,7 @@ def unpad(padded: Array, lengths: Array, *, side: str = "right", size: int | Non
         return Ragged(run_on(host, Unpad(int(sums[-1]), fill_first), cells.owner, offsets), offsets)
     # `Unpad` would take the wrong part of a row that `size` cuts.
     (rows, width, *cell), size = cells.shape, required_size(size)
-    starts = at.arange(rows) * width + (width - (sums[1:] - sums[:-1]) if fill_first else 0)
+    ends = at.ends(rows, width)
+    starts = ends[1:] - (sums[1:] - sums[:-1]) if fill_first else ends[:-1]
     flat = host.reshaped(cells.owner, (rows * width, *cell))
     return Ragged(copy_spans(host, flat, starts, sums, False, total=size), at.minimum(sums, size))

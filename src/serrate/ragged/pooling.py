@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 from serrate.base import dtypes
@@ -50,8 +51,11 @@ def _variances(rows: Rows, correction: Any) -> Array:
     centres = rows.at_elements(row_means(rows, rows.values, rows.float_type()))
     squares = rows.view(rows.apply(_squared_difference, rows.used(rows.values.owner), centres))
     at, lengths = rows.at, rows.bounds()[1]
-    counts = at.sent_as(lengths, squares.dtype) if at.traced else lengths
-    freedom = at.where(lengths > 0, at.maximum(counts - float(number), 0), 1)
+    if at.traced:
+        freedom = rows.host.compute(operator.sub, at.sent_as(lengths, squares.dtype), float(number))
+    else:
+        freedom = lengths - number
+    freedom = at.where(lengths > 0, at.where(freedom > 0, freedom, 0), 1)
     return divided(rows, row_sums(rows, squares, squares.dtype), freedom)
 
 

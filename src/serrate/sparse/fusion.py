@@ -13,7 +13,7 @@ from serrate.base.dtypes import FLOAT64, DType, decode
 from serrate.base.errors import UnfitValue
 from serrate.base.view import Array, View, address_of
 from serrate.containers.casting import element_at
-from serrate.dispatch.entry import enrol, in_graph, is_compiling, public
+from serrate.dispatch.entry import enrol, in_graph, is_compiling, public, untouched
 from serrate.dispatch.running import run
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import Map
@@ -65,6 +65,7 @@ class _Fused:
             entry = element_at(values, error.position, "values")
             raise ValueError(f"a cast in fn cannot hold what it gets for {entry}") from None
 
+    @untouched
     def __call__(self, x: Any, name: str | None = None) -> Any:
         if is_compiling():
             return in_graph(self._key, (x, name), {})

@@ -35,7 +35,8 @@ def _cells(xp: Operators, how: Pad | Unpad, offsets: Array, total: int, length: 
     rows = xp.module.clip(xp.rows_of(offsets, 0, total), 0, xp.shape(counts)[0] - 1)
     firsts = offsets[1:] - counts if how.keep_last else offsets[:-1]
     places = xp.arange(0, total) - firsts[rows]
-    starts = xp.arange(0, xp.shape(counts)[0]) * length + (length - counts if how.fill_first else 0)
+    width = xp.full((), length, INT64)
+    starts = xp.arange(0, xp.shape(counts)[0]) * width + (width - counts if how.fill_first else 0)
     return xp.module.where((places >= 0) & (places < counts[rows]), starts[rows] + places, -1)
 
 
@@ -76,7 +77,10 @@ def _key(xp: Operators, ranges: Sequence[range]) -> tuple[Array, ...]:
     ranges = [r if len(r) > 1 else range(r.start, r.start + len(r)) for r in ranges]
     if all(r.step > 0 for r in ranges):
         return tuple(slice(r.start, r.stop, r.step) for r in ranges)
-    vectors = (xp.arange(0, len(r)) * r.step + r.start for r in ranges)
+    vectors = (
+        xp.arange(0, len(r)) * xp.full((), r.step, INT64) + xp.full((), r.start, INT64)
+        for r in ranges
+    )
     return tuple(beside(vector, len(ranges) - i) for i, vector in enumerate(vectors))
 
 
@@ -110,7 +114,7 @@ def _counted(xp: Operators, total: int, step: int, inputs: Views) -> tuple[Array
     starts = rows
     if len(inputs) > 1:
         starts = xp.module.concatenate([xp.indices(inputs[1]), xp.full((1,), -1, INT64)])[rows]
-    return starts + (xp.arange(0, total) - offsets[rows]) * step, starts >= 0
+    return starts + (xp.arange(0, total) - offsets[rows]) * xp.full((), step, INT64), starts >= 0
 
 
 def copy_ranges(xp: Operators, primitive: CopyRanges, inputs: Views, outputs: Views) -> list[Array]:

@@ -16,7 +16,8 @@ def _keys(xp: Operators, values: View) -> Array:
     """Integers in the order of the values, with NaN greatest and both zeros equal."""
     dtype = values.dtype
     if dtype.kind != "float":
-        return xp.numbers(values, INT64) ^ (-(2**63) if dtype is UINT64 else 0)
+        numbers = xp.numbers(values, INT64)
+        return numbers ^ -(2**63) if dtype is UINT64 else numbers
     signed = BY_NAME[f"int{8 * dtype.size}"]
     bits = xp.astype(xp.reinterpret(values.owner, signed), INT64)
     size, infinity = bits & signed.bounds[1], decode(encode(math.inf, dtype, "x"), signed)

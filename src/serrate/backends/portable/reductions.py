@@ -60,7 +60,7 @@ def sums(xp: Operators, shape: Shape, dtype: DType, parts: Chunks) -> Array:
 def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) -> Array:
     """Shaped as `sums` are. `dtype` is a float type, int64 or uint64."""
     shape = shape[0] + 1, *shape[1:]
-    sign, is_float = SIGN_BIT if dtype is UINT64 else 0, dtype.kind == "float"
+    flipped, is_float = lambda x: x ^ SIGN_BIT if dtype is UINT64 else x, dtype.kind == "float"
     least, most = (-math.inf, math.inf) if is_float else (SIGN_BIT, MAX_INDEX)
     neutral = least if op == "max" else most
     result = xp.full(shape, neutral, dtype if is_float else INT64)
@@ -68,9 +68,9 @@ def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) 
     for rows, x in parts:
         if is_float:
             nans = xp.scatter("sum", nans, rows, xp.module.where(x == x, 0, x))
-        terms = xp.module.where(x == x, x, neutral) if is_float else x ^ sign
+        terms = xp.module.where(x == x, x, neutral) if is_float else flipped(x)
         result = xp.scatter(op, result, rows, terms)
-    return xp.module.where(nans == nans, result, nans) if is_float else result ^ sign
+    return xp.module.where(nans == nans, result, nans) if is_float else flipped(result)
 
 
 def _ordered(dtype: DType) -> DType:
@@ -119,7 +119,7 @@ def position_of_extreme(
     places = beside(xp.arange(0, inputs[0].shape[0]) - offsets[rows], x.ndim)
     tied = xp.module.where((x == best[rows]) | (x != x), places, MAX_INDEX)
     first = extremes(xp, "min", shape, INT64, iter([(rows, tied)]))[:-1]
-    return [xp.module.where(first == MAX_INDEX, -1, first)]
+    return [xp.module.where(first == xp.full((), MAX_INDEX, INT64), -1, first)]
 
 
 def sparse_product(
