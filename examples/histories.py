@@ -7,6 +7,7 @@ file, the baskets are the words on each line of Python's help topics. It needs t
 from __future__ import annotations
 
 import argparse
+import functools
 import re
 import time
 from collections.abc import Callable
@@ -24,10 +25,16 @@ WIDTH, BATCH, NEGATIVES = 64, 2048, 128
 Pool = Callable[[Tensor, Tensor, sr.Ragged], Tensor]
 
 
-def ragged_pool(table: Tensor, query: Tensor, history: sr.Ragged) -> Tensor:
+def embedded(table: Tensor, ids: Tensor) -> Tensor:
+    return torch.nn.functional.embedding(ids, table)
+
+
+def ragged_pool(
+    table: Tensor, query: Tensor, history: sr.Ragged, look_up: Callable[..., Tensor]
+) -> Tensor:
     """The mean of each history's vectors, plus attention over them with the mean as the query."""
     mean = sr.ragged.embedding_bag(table, history, "mean")
-    items = history.with_values(torch.nn.functional.embedding(history.values, table))
+    items = history.with_values(look_up(table, history.values))
     products = items * sr.ragged.broadcast(mean @ query, history)
     weights = sr.ragged.softmax(history.with_values(products.values.sum(-1)))
     return mean + sr.ragged.sum(items, weights=weights)
@@ -80,12 +87,8 @@ def train(name: str, model: Model, batches: list[tuple[sr.Ragged, Tensor]], epoc
     return by_epoch
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--epochs", type=int, default=3)
-    options = parser.parse_args()
-    path = options.file
+def read_baskets(parser: argparse.ArgumentParser, path: Path | None) -> tuple[sr.Ragged, int]:
+    """Those of two items or more, and the number of different items."""
     try:
         text = path.read_text("utf-8", errors="replace") if path else "\n".join(topics.values())
     except OSError as error:
@@ -95,17 +98,31 @@ def main() -> None:
         [ids.setdefault(w, len(ids)) for w in re.findall(r"\w+", line)]
         for line in text.splitlines()
     ]
-    baskets = sr.Ragged.from_rows(rows, "int64").to("torch")
-    baskets = baskets[baskets.lengths > 1]
-    if not len(baskets) or options.epochs < 1:
-        parser.error("it takes an epoch, and a line with two items")
+    baskets = sr.Ragged.from_rows(rows, "int64")
+    if baskets.max_length < 2:
+        parser.error("it takes a line with two items")
+    return baskets[baskets.lengths > 1], len(ids)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path)
+    parser.add_argument("--epochs", type=int, default=3)
+    options = parser.parse_args()
+    if options.epochs < 1:
+        parser.error("it takes an epoch")
+    baskets, items = read_baskets(parser, options.file)
+    baskets = baskets.to("torch")
     histories, targets = baskets[:, :-1], sr.ragged.last(baskets)
     batches = [
         (histories[i : i + BATCH], targets[i : i + BATCH]) for i in range(0, len(baskets), BATCH)
     ]
-    print(f"{len(baskets)} baskets of {len(ids)} items; histories of up to {histories.max_length}")
+    print(f"{len(baskets)} baskets of {items} items; histories of up to {histories.max_length}")
 
-    models = {"ragged": Model(len(ids), ragged_pool), "padded": Model(len(ids), padded_pool)}
+    models = {
+        "ragged": Model(items, functools.partial(ragged_pool, look_up=embedded)),
+        "padded": Model(items, padded_pool),
+    }
     losses = [model(*batches[0]) for model in models.values()]
     gradients = [
         torch.autograd.grad(y, list(m.parameters())) for y, m in zip(losses, models.values())

@@ -42,6 +42,14 @@ def test_pooled_histories_train_as_padded_ones_do(folder):
     assert float(ragged) < float(padded)
 
 
+def test_pooled_histories_agree_on_every_host(data):
+    for host in ("torch", "jax", "paddle"):
+        need(host)
+    printed = run("histories_hosts.py", data / "baskets" / "retail_part.dat")
+    losses = list(map(float, re.findall(r"loss (\S+),", printed)))
+    assert losses == pytest.approx([losses[0]] * 6, abs=2e-6)
+
+
 def test_graph_networks_train_as_pytorch_geometrics_do(folder):
     need("torch_geometric")
     printed = run("graphs.py", *([folder / "graphs"] if folder else []), "--epochs", "30")

@@ -177,6 +177,7 @@ def test_a_saved_model_takes_any_batch(rng, tmp_path):
     model = paddle.jit.to_static(Pooled(), input_spec=specs, full_graph=True)
     paddle.jit.save(model, str(tmp_path / "model"))
     loaded = paddle.jit.load(str(tmp_path / "model"))
+    loaded.train()
     for values, lod in batches(rng):
         gradients = []
         for function in (pooled, model, loaded):

@@ -74,14 +74,14 @@ def counts(values: Any, argument: str) -> tuple[int, ...]:
     """A sequence of sizes."""
     numbers = tuple(integers(values, argument))
     for i, number in enumerate(numbers):
-        if not is_symbol(number) and not 0 <= number <= MAX_INDEX:
+        if type(number) is int and not 0 <= number <= MAX_INDEX:
             raise ValueError(f"{argument}[{i}] must be from 0 to 2**63 - 1, but is {number}")
     return numbers
 
 
 def axis(value: Any, ndim: int, argument: str = "axis") -> int:
     """An axis of an array with `ndim` axes, counted from the front."""
-    number = operator.index(integer(value, argument))  # never a symbol
+    number = value if type(value) is int else operator.index(integer(value, argument))  # no symbol
     if not -ndim <= number < ndim:
         rule = f"it must be from {-ndim} to {ndim - 1}" if ndim else "it has no axes"
         raise ValueError(f"{argument} = {number} is out of range for a {ndim}-D array: {rule}")

@@ -12,7 +12,6 @@ from typing import Any
 
 from serrate.base import machine
 from serrate.base.dtypes import DType
-from serrate.base.tracing import is_symbol
 from serrate.base.view import Shape
 
 Spec = tuple[Shape, DType]
@@ -51,11 +50,7 @@ def too_large(specs: Sequence[Spec], reason: str = "which could not be allocated
 def require_room(specs: Sequence[Spec]) -> None:
     """Raise `MemoryError` unless the results fit. An overcommitting allocator would not."""
     nbytes = total(specs)
-    if (
-        not is_symbol(nbytes)
-        and nbytes >= CHECKED_BYTES
-        and nbytes > (free := machine.free_memory())
-    ):
+    if type(nbytes) is int and nbytes >= CHECKED_BYTES and nbytes > (free := machine.free_memory()):
         raise too_large(specs, f"but only {in_words(free)} of memory is free")
 
 

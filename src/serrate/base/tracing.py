@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 # The public operators, by a key that a compiler's graph can hold.
 ENTRIES: MutableMapping[str, Callable[..., Any]] = weakref.WeakValueDictionary()
+_ALL = slice(None)
 
 
 class NeedsData(TypeError):
@@ -35,9 +36,12 @@ class Steps(NamedTuple):
     step: int
 
 
-def steps_of(size: int, window: slice = slice(None)) -> range | Steps:
+def steps_of(size: int, window: slice = _ALL) -> range | Steps:
     """`range(size)[window]`."""
-    if not any(map(is_symbol, (size, window.start, window.stop, window.step))):
+    if window is _ALL and type(size) is int:
+        return range(size)
+    ends = window.start, window.stop, window.step
+    if type(size) is int and not (is_symbol(ends[0]) or is_symbol(ends[1]) or is_symbol(ends[2])):
         return range(size)[window]
     step = window.step or 1
     low, high = (0, size) if step > 0 else (-1, size - 1)

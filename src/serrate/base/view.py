@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -21,6 +22,7 @@ Shape: TypeAlias = tuple[int, ...]
 # tenth of the time of `array.ctypes.data`, which would be most of a small call.
 _DATA_POINTER = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
+_int32_at, _int64_at = ctypes.c_int32.from_address, ctypes.c_int64.from_address
 
 # Whether strided arrays overlap is NP-hard. Ordinary slices are decided in a few steps.
 _OVERLAP_STEPS: Any = 100_000
@@ -29,6 +31,11 @@ _OVERLAP_STEPS: Any = 100_000
 def address_of(array: NDArray[Any]) -> int:
     """Where a NumPy array's first element is."""
     return _word_at(id(array) + _DATA_POINTER).value
+
+
+@functools.cache
+def _typestr(dtype: DType) -> str:
+    return np.dtype(dtype.name).str
 
 
 class View:
@@ -70,8 +77,16 @@ class View:
     def index_at(self, i: int) -> int:
         """One item of an int32 or int64 vector that is not empty."""
         step = self.dtype.size if self.strides is None else self.strides[0]
-        kind = ctypes.c_int32 if self.dtype.size == 4 else ctypes.c_int64
-        return kind.from_address(self.address + i % self.shape[0] * step).value
+        read = _int32_at if self.dtype.size == 4 else _int64_at
+        return read(self.address + i % self.shape[0] * step).value
+
+    def ends(self) -> tuple[int, int]:
+        """Its first item and its last."""
+        if self.strides is not None or type(self) is not View:
+            return self.index_at(0), self.index_at(-1)
+        size = self.dtype.size
+        read = _int32_at if size == 4 else _int64_at
+        return read(self.address).value, read(self.address + (self.shape[0] - 1) * size).value
 
     def extent(self) -> tuple[int, int]:
         """The lowest address used, and one past the highest."""
@@ -84,8 +99,8 @@ class View:
 
     def as_numpy(self, typestr: str | None = None, writable: bool = False) -> NDArray[Any]:
         """A NumPy array over the same memory, which keeps the owner alive."""
-        typestr = typestr or np.dtype(self.dtype.name).str
-        if self.nbytes == 0:
+        typestr = typestr or _typestr(self.dtype)
+        if 0 in self.shape:
             return np.empty(self.shape, typestr)
         interface = {
             "version": 3,

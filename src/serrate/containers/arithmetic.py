@@ -61,7 +61,8 @@ def with_same_rows(
 
 def _operand(x: Ragged) -> Array:
     """Unused values become ones, which put no NaN in a gradient."""
-    return x._levels()[-1]._in_use(x._elements(), 1)
+    level = x._levels()[-1]
+    return level._in_use(level._values, 1)
 
 
 def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
@@ -75,7 +76,7 @@ def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _with_scalar(x: Ragged, operation: Callable[..., Array], other: Any, reflected: bool) -> Array:
-    if host_of(other) is not None and other.ndim:
+    if getattr(other, "ndim", 0) and host_of(other) is not None:
         remedy = "sr.ragged.broadcast gives each row's elements a value"
         found = f"an array of shape {tuple(other.shape)}; {remedy}"
         raise TypeError(f"the other operand must be a scalar or a Ragged, but is {found}")
@@ -87,7 +88,7 @@ def binary(symbol: str, operation: Callable[..., Array], reflected: bool = False
     def method(x: Ragged, other: Any) -> Any:
         if is_unrelated(other):
             return NotImplemented
-        x = x._resolved()
+        x = x if x._longest is not None else x._resolved()
         if isinstance(other, type(x)):
             y = with_same_rows(x, other._resolved(), ("the left operand", "the right"))
             return x._around(x._host.compute(operation, *_aligned(_operand(x), _operand(y))))

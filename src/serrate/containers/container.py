@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NoReturn, Self
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from serrate.base.dtypes import BFLOAT16, FLOAT32
-from serrate.base.errors import USER_ERRORS
+from serrate.base.errors import USER_ERRORS, label
 from serrate.base.trees import TREES, Tree
 from serrate.base.view import Array, Shape
 from serrate.containers.casting import cast
-from serrate.dispatch.lookup import host_named
+from serrate.dispatch.entry import is_compiling, public, untouched
+from serrate.dispatch.lookup import host_named, meet_jax
 from serrate.hosts.host import Host
+
+F = TypeVar("F", bound=Callable[..., None])
 
 REPR_ITEMS = 6
 
@@ -73,6 +78,32 @@ class Container:
             return object.__repr__(self)
         except USER_ERRORS:  # its arrays are traced, or placeholders
             return f"{type(self).__name__}({', '.join(map(repr, self._parts()[0]))})"
+
+
+def constructor(name: str) -> Callable[[F], F]:
+    """`public`, for the `__init__` of the container of this name."""
+
+    def decorate(function: Any) -> Any:
+        @public(name)
+        def made(*args: Any, **kwargs: Any) -> Any:
+            return next(t.kind for t in TREES if t.kind.__name__ == name)(*args, **kwargs)
+
+        @untouched
+        @functools.wraps(untouched(function))
+        def start(self: Container, *args: Any, **kwargs: Any) -> None:
+            if "torch._dynamo" in sys.modules and is_compiling():
+                return self._assume(*made(*args, **kwargs)._parts())
+            if "jax" in sys.modules:
+                meet_jax()
+            try:
+                function(self, *args, **kwargs)
+            except USER_ERRORS as error:
+                label(error, name)
+                raise
+
+        return start
+
+    return decorate
 
 
 def is_unrelated(other: Any) -> bool:

@@ -64,7 +64,8 @@ def select_rows(x: Ragged, ids: Any, argument: str, size: int | None = None) -> 
             )
         return take_rows(x, np.flatnonzero(numbers_of(x._host, flags.owner)), False, size)
     view = arguments.integer_array(x._host, ids, argument)
-    if (at := planner(x._host, view.owner)).traced:
+    if x._host.is_traced(view.owner):
+        at = planner(x._host, view.owner)
         given = at.read(view.owner)
         return take_rows(x, at.where(given < 0, given + at.number(rows), given), True, size)
     found = view.as_numpy()
@@ -161,7 +162,7 @@ def get_item(x: Ragged, key: Any) -> Array:
     if isinstance(rows, slice):
         x = row_range(x, rows)
     elif is_array(rows):
-        if planner(x._host, x._offsets, *[rows] * (host_of(rows) is x._host)).traced:
+        if x._longest is None or (host_of(rows) is x._host and x._host.is_traced(rows)):
             raise NeedsData("traced code must pass size=, so use sr.ragged.take(x, ids, size=...)")
         x = select_rows(x, rows, "index")
     else:

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from serrate.base.checks import MAX_INDEX
 from serrate.base.errors import named
-from serrate.base.view import Array, View
+from serrate.base.view import Array, TracedView, View
 from serrate.containers.plans import Plan, planner, running_sums
 from serrate.dispatch.running import run_on
-from serrate.hosts.host import Host
+from serrate.hosts.host import FORCED, Host
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.verdicts import BAD_OFFSETS
 
@@ -26,10 +26,10 @@ def check_offsets(host: Host, offsets: View, total: int, argument: str, within: 
     """
     if not offsets.shape[0]:
         raise ValueError(f"{argument} must hold at least one offset, but is empty; [0] is no rows")
-    if host.is_traced(offsets.owner):
+    if type(offsets) is TracedView:
         return None
-    total = total if type(total) is int else MAX_INDEX
-    longest = host.chosen_backend().longest_row(offsets, total)
+    backend = host.backend if FORCED.get() is None else host.chosen_backend()
+    longest = backend.longest_row(offsets, total if type(total) is int else MAX_INDEX)
     if longest != BAD_OFFSETS:
         return longest
     found = offsets.as_numpy()

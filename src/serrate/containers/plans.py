@@ -25,13 +25,16 @@ Plan: TypeAlias = Any
 
 def numbers_of(host: Host, array: Array) -> Integers:
     """Offsets or ids, read as int64. Traced ones are an error."""
-    view = TracedView((), INT64) if host.is_traced(array) else host.view(array, "x")
-    return view.as_numpy().astype(np.int64, copy=False)
+    if type(array) is not np.ndarray:
+        array = (
+            TracedView((), INT64) if host.is_traced(array) else host.view(array, "x")
+        ).as_numpy()
+    return np.asarray(array, np.int64)
 
 
 def running_sums(lengths: Any) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    np.add.accumulate(np.asarray(lengths, np.int64), out=offsets[1:])
     return offsets
 
 
@@ -56,8 +59,7 @@ class Planner:
 
     def read(self, array: Array) -> Plan:
         """The host's integers, or a plan."""
-        is_plan = isinstance(array, np.ndarray)
-        return array.astype(np.int64, copy=False) if is_plan else numbers_of(self.host, array)
+        return numbers_of(self.host, array)
 
     def full(self, count: int, number: int) -> Plan:
         return np.full(count, number)
@@ -155,4 +157,7 @@ def planner(host: Host, *arrays: Array) -> Planner:
     for array in arrays:
         if type(array) is not np.ndarray and host.is_traced(array):
             return TracedPlanner(host)
-    return Planner(host)
+    return _for_data(host)
+
+
+_for_data = functools.lru_cache(maxsize=16)(Planner)

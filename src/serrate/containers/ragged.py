@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks, dtypes
-from serrate.base.errors import named
 from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Shape
 from serrate.containers.arithmetic import binary, unary
-from serrate.containers.container import Container, as_tree, preview
+from serrate.containers.container import Container, as_tree, constructor, preview
 from serrate.containers.indexing import get_item
 from serrate.containers.masks import kept_elements
 from serrate.containers.offsets import check_offsets, offsets_from_lengths, row_ids
@@ -31,8 +30,8 @@ from serrate.containers.plans import (
 )
 from serrate.containers.rows import item_name, join_rows
 from serrate.dispatch import arguments
-from serrate.dispatch.entry import is_compiling, public, untouched
-from serrate.dispatch.lookup import meet_jax, ragged_peer
+from serrate.dispatch.entry import public
+from serrate.dispatch.lookup import ragged_peer
 from serrate.hosts.host import Host, Lists, RaggedPeer
 from serrate.hosts.numpy import PLANNER
 
@@ -58,21 +57,13 @@ class Ragged(Container):
     _longest: Any  # `None` while the offsets are unchecked. Then some values may be unused.
     _fetched: list[Integers]  # a copy of offsets that are on a device, once one was needed
 
-    @untouched
+    @constructor("Ragged")
     def __init__(self, values: Array, offsets: Array) -> None:
-        if is_compiling():
-            self._assume(*_made(values, offsets)._parts())
-        else:
-            self._build(values, offsets)
-
-    @untouched
-    @named("Ragged")
-    def _build(self, values: Array, offsets: Array) -> None:
-        meet_jax()
         host, values, total = elements_of(values, "values")
         view = arguments.index_array(host, offsets, "offsets")
         longest, offsets = check_offsets(host, view, total, "offsets", "values"), view.owner
-        first, last = (0, total) if longest is None else (view.index_at(0), view.index_at(-1))
+        longest = None if host.is_traced(offsets) else longest
+        first, last = (0, total) if longest is None else view.ends()
         if first or last != total:
             window = slice(first, last)
             values = values[window] if isinstance(values, Ragged) else host.sliced(values, window)
@@ -152,8 +143,7 @@ class Ragged(Container):
     def lengths(self) -> Array:
         """The number of elements in each row."""
         x = self._resolved()
-        ends = (x._host.sliced(x._offsets, part) for part in (slice(1, None), slice(-1)))
-        return x._host.compute(operator.sub, *ends)
+        return x._host.differences(x._offsets)
 
     @property
     @public("Ragged.row_ids")
@@ -265,6 +255,8 @@ class Ragged(Container):
 
     def _around(self, values: Array, depth: int | None = None) -> Any:
         """Other values within the same levels, or within the first `depth` of them."""
+        if not isinstance(self._values, Ragged):
+            return values if depth in (0, -1) else self._holding(self._host, values, self._offsets)
         for level in reversed(self._levels()[:depth]):
             values = level._holding(self._host, values, level._offsets)
         return values
@@ -317,11 +309,6 @@ class Ragged(Container):
 
 
 as_tree(Ragged, "values", "offsets")
-
-
-@public("Ragged")
-def _made(values: Array, offsets: Array) -> Ragged:
-    return Ragged(values, offsets)
 
 
 def _length(array: Array) -> int:

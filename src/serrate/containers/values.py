@@ -40,7 +40,8 @@ def with_scalar(
     host: Host, values: Array, operation: Callable[..., Array], other: Any, reflected: bool
 ) -> Array:
     # The host's own scalars stay as they are, with their dtype and their gradient.
-    theirs = NUMPY if isinstance(other, np.generic) else host_of(other)
+    is_plain = type(other) in (int, float)
+    theirs = None if is_plain else NUMPY if isinstance(other, np.generic) else host_of(other)
     if theirs is not None and theirs.name == host.name and theirs.device == "cpu" != host.device:
         other, theirs = host.receive(other, theirs), host
     if theirs is None or (theirs is NUMPY and theirs is not host):

@@ -13,6 +13,7 @@ from serrate.hosts.host import Host, RaggedPeer, SparsePeer
 from serrate.hosts.numpy import NUMPY, require
 
 HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
+_PLAIN = frozenset((int, float, list, tuple, slice))
 _HOSTS = ("numpy", "torch", "jax", "paddle", "cupy", "pyopencl")
 
 
@@ -51,6 +52,8 @@ def host_of(obj: Any) -> Host | None:
     """The host whose array `obj` is."""
     host = HOST_BY_TYPE.get(type(obj))
     if host is None:
+        if type(obj) in _PLAIN:
+            return None
         if isinstance(obj, np.ndarray):
             host = HOST_BY_TYPE[type(obj)] = NUMPY
         elif _is_of(obj, "torch", "Tensor"):

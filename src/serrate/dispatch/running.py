@@ -15,9 +15,8 @@ from serrate.primitives.primitive import Primitive, Run
 def evaluate(host: Host, primitive: Primitive, inputs: Sequence[View]) -> list[Array]:
     """The results, with no gradient."""
     if host.records(inputs):
-        return list(
-            run_all(host, primitive, *(host.view(host.detached(v.owner), "x") for v in inputs))
-        )
+        detached = [host.view(host.detached(view.owner), "x") for view in inputs]
+        return list(run_all(host, primitive, *detached))
     return host.evaluate(primitive, inputs, host.chosen_backend())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -172,6 +173,10 @@ class Host(ABC):
         """`array[key]`. Unlike that, it is not traced unless the array is."""
         return array[key]
 
+    def differences(self, vector: Array) -> Array:
+        """Likewise, of each item and the one before."""
+        return self.compute(operator.sub, vector[1:], vector[:-1])
+
     def reshaped(self, array: Array, shape: Shape) -> Array:
         """Likewise."""
         return array.reshape(shape)
@@ -247,6 +252,7 @@ class SparsePeer(ABC):
 
     # Whether an index array from `unpack` must be copied before a container may hold it.
     edits_indices: bool
+    shares_indices = False  # whether two of its containers may hold the same ones
 
     def holds_compressed(self, sizes: Shape, cell: Shape, are_even: Callable[[], bool]) -> bool:
         """Whether its compressed layouts hold these sparse and trailing axes. `are_even` says

@@ -122,6 +122,9 @@ class Jax(Host):
     def sliced(self, array: Array, key: Any) -> Array:
         return self._rearranged(lambda x: x[key], array)
 
+    def differences(self, vector: Array) -> Array:
+        return self._rearranged(lambda x: x[1:] - x[:-1], vector)
+
     def reshaped(self, array: Array, shape: Shape) -> Array:
         return self._rearranged(lambda x: x.reshape(shape), array)
 

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import paddle
 from numpy.typing import NDArray
 
@@ -163,8 +164,9 @@ class Paddle(Host):
         return self.from_numpy(given)
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
-        view = self.view(array.detach(), "x")
-        return view.as_numpy(f"|V{view.dtype.size}", writable=True).view(numpy_dtype(view.dtype))
+        view = self.view(array.detach() if _is_eager() else array, "x")
+        items = view.as_numpy(f"|V{view.dtype.size}", writable=True)
+        return np.asarray(items.view(numpy_dtype(view.dtype)))
 
     def join(self, arrays: Sequence[Array]) -> Array:
         return paddle.concat(list(arrays))

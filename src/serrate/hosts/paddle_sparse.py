@@ -76,7 +76,7 @@ def _read_at(gradient: Array, stored: Stored, cell: Shape) -> Array:
             (theirs.structure, stored.structure),
         )
         if len(pairs[0]) == len(pairs[1]) and all(
-            np.array_equal(*map(PADDLE.to_numpy, pair)) for pair in zip(*pairs)
+            np.array_equal(PADDLE.to_numpy(a), PADDLE.to_numpy(b)) for a, b in zip(*pairs)
         ):
             return values
         wanted, found = _cells(stored), _cells(theirs)
@@ -129,6 +129,7 @@ class _Build(paddle.autograd.PyLayer):
 
 class PaddleSparse(SparsePeer):
     edits_indices = False
+    shares_indices = True
 
     def holds_compressed(self, sizes: Shape, cell: Shape, are_even: Any) -> bool:
         return len(sizes) <= 3 and not cell

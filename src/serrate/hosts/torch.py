@@ -241,9 +241,9 @@ class Torch(Host):
         ):
             return True
         for view in views:
-            if not view.address and type(view) is TracedView:
-                return True
             if view.dtype.has_gradient and view.owner.requires_grad and torch.is_grad_enabled():
+                return True
+            if type(view) is TracedView:
                 return True
         return forward_ad._current_level >= 0 and any(
             forward_ad.unpack_dual(view.owner).tangent is not None for view in views

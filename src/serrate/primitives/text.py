@@ -83,9 +83,9 @@ def from_text(text: str, sizes: Sequence[int]) -> Primitive:
     return primitive
 
 
-def _below(base: type) -> dict[str, type]:
+def _below(base: Any) -> dict[str, type]:
     kinds = {base.__name__: base}
-    for kind in type.__subclasses__(base):
+    for kind in base.__subclasses__():
         kinds |= _below(kind)
     return kinds
 

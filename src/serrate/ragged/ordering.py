@@ -33,6 +33,8 @@ def _order(rows: Rows, keys: View, argument: str, descending: Any, flat: bool) -
 def _in_order(rows: Rows, order: Array) -> Array:
     """The values at flat indices, whose axes are the values' leading ones."""
     host, values, axes = rows.host, rows.values, rows.view(order).shape
+    if len(axes) == 1:
+        return take_elements(host, values.owner, order)
     cell = values.shape[len(axes) :]
     cells = host.reshaped(values.owner, (math.prod(values.shape[: len(axes)]), *cell))
     taken = take_elements(host, cells, host.reshaped(order, (math.prod(axes),)))

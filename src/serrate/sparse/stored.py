@@ -37,7 +37,7 @@ def map_stored(operator: str, name: str | None, x: Any, function: OnValues) -> A
             host = x._host or x._resolved()._host
             return x._of(x._pattern, function(host, host.view(x._values, "x")), x._shape)
         peer = native.peer_of(x, "x")
-        stored = native.canonical(peer, x, own_indices=True)
+        stored = native.canonical(peer, x, own_indices=not peer.shares_indices)
         values = function(*arguments.array(stored.values, "x"))
         return peer.pack(stored._replace(values=values), x)
     except USER_ERRORS as error:

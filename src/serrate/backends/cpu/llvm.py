@@ -12,7 +12,7 @@ import llvmlite.binding as binding
 ENTRY_POINTS = ("whole", "part")
 
 # What a kernel may call. A name that the loader cannot find would abort the process.
-_C_LIBRARY = {"memcpy", "memmove", "memset", "sin", "cos", "tan"}
+_C_LIBRARY = {"madvise", "memcpy", "memmove", "memset", "sin", "cos", "tan"}
 
 
 class Target(NamedTuple):

@@ -11,6 +11,7 @@ import array
 import ctypes
 import functools
 import hashlib
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from serrate.backends.cpu import launcher
 from serrate.backends.cpu.kernel import LOCK, Kernel, kernel
 from serrate.backends.cpu.strided import words
 from serrate.backends.cpu.tuning import LINE
-from serrate.base.memory import Spec
+from serrate.base.memory import HUGE_PAGES_FROM, Spec
 from serrate.base.view import View
 from serrate.primitives.primitive import Primitive
 
@@ -51,6 +52,11 @@ class _Recorder:
 def _run(primitive: Primitive, specs: Sequence[Spec], inputs: int, moved: bool) -> _Recorder:
     recorder = _Recorder(len(specs), moved)
     views = [View(recorder.address(i), s, None, dtype, None) for i, (s, dtype) in enumerate(specs)]
+    for out in views[inputs:]:
+        if out.nbytes >= HUGE_PAGES_FROM and sys.platform == "linux":
+            recorder.launch(
+                kernel("replay.ask_for_huge_pages"), words(1, out.address, out.nbytes), 1, 1
+            )
     with launcher.recording_with(recorder):
         cpu.RUN[type(primitive)](primitive, views[:inputs], views[inputs:])
     return recorder

@@ -26,6 +26,7 @@ from serrate.base.view import Array, Shape, View
 
 # Temporaries that grow with elements times width are made for about this many numbers at a time.
 CHUNK = 1 << 24
+SIGN_BIT = -(2**63)
 
 
 def held_as(dtype: DType) -> DType:
@@ -148,3 +149,8 @@ class Operators(ABC):
 def beside(x: Array, ndim: int) -> Array:
     """`x` with axes of size 1 at its end, up to `ndim`."""
     return x[(..., *[None] * (ndim - x.ndim))]
+
+
+def in_signed_order(x: Array, dtype: DType) -> Array:
+    """int64 that holds `dtype`, so that it compares as that does. This is its own inverse."""
+    return x ^ SIGN_BIT if dtype is UINT64 else x

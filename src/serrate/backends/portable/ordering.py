@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from serrate.backends.portable.operators import Operators, beside
+from serrate.backends.portable.operators import Operators, beside, in_signed_order
 from serrate.base.checks import MAX_INDEX
-from serrate.base.dtypes import BY_NAME, INT64, UINT64, decode, encode
+from serrate.base.dtypes import BY_NAME, INT64, decode, encode
 from serrate.base.view import Array, View
 from serrate.primitives.ordering import Bucket, SortRows
 
@@ -16,8 +16,7 @@ def _keys(xp: Operators, values: View) -> Array:
     """Integers in the order of the values, with NaN greatest and both zeros equal."""
     dtype = values.dtype
     if dtype.kind != "float":
-        numbers = xp.numbers(values, INT64)
-        return numbers ^ -(2**63) if dtype is UINT64 else numbers
+        return in_signed_order(xp.numbers(values, INT64), dtype)
     signed = BY_NAME[f"int{8 * dtype.size}"]
     bits = xp.astype(xp.reinterpret(values.owner, signed), INT64)
     size, infinity = bits & signed.bounds[1], decode(encode(math.inf, dtype, "x"), signed)

@@ -5,7 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from serrate.backends.portable.operators import Operators, beside, held_as
+from serrate.backends.portable.operators import (
+    SIGN_BIT,
+    Operators,
+    beside,
+    held_as,
+    in_signed_order,
+)
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import INT64, UINT64, DType, accumulator
 from serrate.base.view import Array, Shape, View
@@ -15,8 +21,6 @@ from serrate.primitives.reductions import Dots, Sum, Terms, plain
 
 Views = Sequence[View]
 Chunks = Iterator[tuple[Array, Array]]  # of the elements: their rows, and their numbers
-
-SIGN_BIT = -(2**63)
 
 
 def _terms(
@@ -60,7 +64,7 @@ def sums(xp: Operators, shape: Shape, dtype: DType, parts: Chunks) -> Array:
 def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) -> Array:
     """Shaped as `sums` are. `dtype` is a float type, int64 or uint64."""
     shape = shape[0] + 1, *shape[1:]
-    flipped, is_float = lambda x: x ^ SIGN_BIT if dtype is UINT64 else x, dtype.kind == "float"
+    is_float = dtype.kind == "float"
     least, most = (-math.inf, math.inf) if is_float else (SIGN_BIT, MAX_INDEX)
     neutral = least if op == "max" else most
     result = xp.full(shape, neutral, dtype if is_float else INT64)
@@ -68,9 +72,11 @@ def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) 
     for rows, x in parts:
         if is_float:
             nans = xp.scatter("sum", nans, rows, xp.module.where(x == x, 0, x))
-        terms = xp.module.where(x == x, x, neutral) if is_float else flipped(x)
+        terms = xp.module.where(x == x, x, neutral) if is_float else in_signed_order(x, dtype)
         result = xp.scatter(op, result, rows, terms)
-    return xp.module.where(nans == nans, result, nans) if is_float else flipped(result)
+    return (
+        xp.module.where(nans == nans, result, nans) if is_float else in_signed_order(result, dtype)
+    )
 
 
 def _ordered(dtype: DType) -> DType:

@@ -65,14 +65,6 @@ class Sparse(Container):
         new._build(*stored.structure, stored.values, stored.shape, own_indices)
         return cast(Self, new)
 
-    def _become(self, x: Sparse) -> None:
-        self._host, self._pattern, self._values, self._shape = (
-            x._host,
-            x._pattern,
-            x._values,
-            x.shape,
-        )
-
     def _parts(self) -> tuple[Sequence[Any], Shape]:
         return (self._values, *self._pattern.structure), self._pattern.sizes
 

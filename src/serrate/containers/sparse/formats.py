@@ -10,7 +10,7 @@ import numpy as np
 from serrate.base import checks
 from serrate.base.dtypes import INT64
 from serrate.base.view import Array
-from serrate.containers.container import as_tree
+from serrate.containers.container import as_tree, constructor
 from serrate.containers.offsets import check_offsets, row_ids
 from serrate.containers.plans import TracedPlanner
 from serrate.containers.sparse import entries, traced
@@ -19,9 +19,8 @@ from serrate.containers.sparse.edges import from_edges
 from serrate.containers.sparse.pattern import Pattern, from_vectors
 from serrate.containers.values import copied
 from serrate.dispatch import arguments
-from serrate.dispatch.entry import public, untouched
+from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import meet_jax
-from serrate.hosts.host import Stored
 from serrate.primitives.verdicts import OUT_OF_RANGE, UNSORTED
 
 
@@ -41,9 +40,9 @@ class Coo(Sparse):
 
     __slots__ = ()
 
-    @untouched
+    @constructor("Coo")
     def __init__(self, indices: Array, values: Array, shape: Any) -> None:
-        self._become(_coo(indices, values, shape))
+        self._build(indices, values, shape, own_indices=False)
 
     def _build(self, indices: Array, values: Array, shape: Any, own_indices: bool) -> None:
         host, data = arguments.array(values, "values")
@@ -56,7 +55,11 @@ class Coo(Sparse):
         if host.is_traced(indices):
             vectors = list(map(TracedPlanner(host).read, (indices[i] for i in range(len(sizes)))))
             pattern, order = traced.of_distinct(host, vectors, sizes, cells.dtype, False, "Coo")
-            self._become(self._around(pattern, entries.taken(host, values, order)))
+            self._host, self._pattern, self._values = (
+                host,
+                pattern,
+                entries.taken(host, values, order),
+            )
             return
         verdict = host.chosen_backend().coordinates_verdict(cells, sizes)
         if verdict == OUT_OF_RANGE:
@@ -121,9 +124,9 @@ class Csr(Sparse):
 
     __slots__ = ()
 
-    @untouched
+    @constructor("Csr")
     def __init__(self, offsets: Array, columns: Array, values: Array, shape: Any) -> None:
-        self._become(_csr(offsets, columns, values, shape))
+        self._build(offsets, columns, values, shape, own_indices=False)
 
     def _build(
         self, offsets: Array, columns: Array, values: Array, shape: Any, own_indices: bool
@@ -140,12 +143,12 @@ class Csr(Sparse):
             rule = f"{rows + 1} items, one more than there are rows"
             raise ValueError(f"offsets must have {rule}, but has {starts.shape[0]}")
         if host.is_traced(starts.owner) or host.is_traced(cells.owner):
-            pattern = traced.checked_csr(host, starts.owner, cells.owner, sizes)
-            self._become(self._around(pattern, data.owner))
+            self._pattern = traced.checked_csr(host, starts.owner, cells.owner, sizes)
+            self._host, self._values = host, data.owner
             return
         check_offsets(host, starts, nnz, "offsets", "columns")
-        if starts.index_at(0) or starts.index_at(-1) != nnz:
-            found = f"runs from {starts.index_at(0)} to {starts.index_at(-1)}"
+        if (ends := starts.ends()) != (0, nnz):
+            found = f"runs from {ends[0]} to {ends[1]}"
             raise ValueError(
                 f"offsets must run from 0 to {nnz}, the number of entries, but {found}"
             )
@@ -224,18 +227,6 @@ class Csr(Sparse):
     def to_csr(self) -> Csr:
         """This array itself."""
         return self
-
-
-@public("Coo")
-def _coo(indices: Array, values: Array, shape: Any) -> Coo:
-    meet_jax()
-    return Coo._checked(Stored((indices,), values, shape), own_indices=False)
-
-
-@public("Csr")
-def _csr(offsets: Array, columns: Array, values: Array, shape: Any) -> Csr:
-    meet_jax()
-    return Csr._checked(Stored((offsets, columns), values, shape), own_indices=False)
 
 
 Sparse._by_index_arrays.update({1: Coo, 2: Csr})

@@ -26,7 +26,7 @@ def is_sparse(obj: Any) -> bool:
 def sparse(obj: Any, argument: str) -> Sparse:
     """A container for use within one call: it may share a peer's indices."""
     if isinstance(obj, Sparse):
-        return obj._resolved()
+        return obj if obj._host else obj._resolved()
     x: Sparse = native.unpacked(obj, argument, borrow=True)
     return x
 

@@ -72,9 +72,10 @@ class Pattern:
 
     @property
     def by_column(self) -> Transposition:
-        if self.is_traced:
-            return UNKEPT
-        self._by_column = self._by_column or Transposition()
+        if self._by_column is None:
+            if self.is_traced:
+                return UNKEPT
+            self._by_column = Transposition()
         return self._by_column
 
     def require_data(self) -> None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from serrate.backends.cpu.kernels.intrinsics import load
+from serrate.backends.cpu.kernels.intrinsics import load, will_read
 from serrate.backends.cpu.kernels.memory import clamp, copy_bytes, row_of
+from serrate.backends.cpu.tuning import LINE
 from serrate.base.dtypes import INT64, DType
 from serrate.primitives.verdicts import BAD_OFFSETS, CANONICAL, OUT_OF_RANGE, UNSORTED
 
 # Entries: enough to hide a search for their first row, and few enough for the second-level cache.
 BLOCK = 16384
+# Entries between two rounds of prefetches, which would stop a loop from vectorising.
+STRIDE = 256
 
 
 def longest_row(begin: int, end: int, index_type: DType, offsets: int, total: int) -> int:
@@ -50,10 +53,12 @@ def _block(
     first = begin if begin else 1
     least = most = load(index_type, columns, begin)
     falls = 0
-    for i in range(first, end):
-        column = load(index_type, columns, i)
-        falls += column <= load(index_type, columns, i - 1)
-        least, most = min(least, column), max(most, column)
+    for low in range(first, end, STRIDE):
+        _fetch_ahead(index_type, columns, low)
+        for i in range(low, min(low + STRIDE, end)):
+            column = load(index_type, columns, i)
+            falls += column <= load(index_type, columns, i - 1)
+            least, most = min(least, column), max(most, column)
     if least < 0 or most >= width:
         return OUT_OF_RANGE
     previous = first - 1
@@ -69,18 +74,29 @@ def _block(
 
 def coordinates(begin: int, end: int, index_type: DType, ndim: int, table: int) -> int:
     """The verdict on the entries `begin:end`. `table` holds each axis's indices and size."""
+    signs, rising = _signs(index_type, ndim, table, begin), 1
+    for low in range(begin if begin else 1, end, STRIDE):
+        for axis in range(ndim):
+            _fetch_ahead(index_type, load(INT64, table, 2 * axis), low)
+        for i in range(low, min(low + STRIDE, end)):
+            signs |= _signs(index_type, ndim, table, i)
+            after = 0
+            for back in range(ndim):
+                indices = load(INT64, table, 2 * (ndim - 1 - back))
+                after = load(index_type, indices, i) + after > load(index_type, indices, i - 1)
+            rising &= after
+    return OUT_OF_RANGE if signs < 0 else CANONICAL if rising else UNSORTED
+
+
+def _signs(index_type: DType, ndim: int, table: int, i: int) -> int:
+    """Negative if entry `i` is out of range."""
     signs = 0
     for axis in range(ndim):
-        indices, last = load(INT64, table, 2 * axis), load(INT64, table, 2 * axis + 1) - 1
-        for i in range(begin, end):
-            signs |= load(index_type, indices, i) | (last - load(index_type, indices, i))
-    if signs < 0:
-        return OUT_OF_RANGE
-    rising = 1
-    for i in range(begin if begin else 1, end):
-        after = 0
-        for back in range(ndim):
-            indices = load(INT64, table, 2 * (ndim - 1 - back))
-            after = load(index_type, indices, i) + after > load(index_type, indices, i - 1)
-        rising &= after
-    return CANONICAL if rising else UNSORTED
+        index = load(index_type, load(INT64, table, 2 * axis), i)
+        signs |= index | (load(INT64, table, 2 * axis + 1) - 1 - index)
+    return signs
+
+
+def _fetch_ahead(index_type: DType, indices: int, i: int) -> None:
+    for line in range(0, STRIDE * index_type.size, LINE):
+        will_read(indices + (i + 2 * STRIDE) * index_type.size + line)

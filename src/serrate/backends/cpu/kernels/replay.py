@@ -9,6 +9,7 @@ count through the inputs and then the outputs, of which the last is the scratch.
 
 from __future__ import annotations
 
+import mmap
 from typing import Any
 
 from llvmlite import ir
@@ -35,6 +36,21 @@ def _lasting_word(builder: Any) -> Any:
     word = ir.GlobalVariable(builder.module, WORD, "lasting")
     word.initializer = WORD(0)
     return builder.ptrtoint(word, WORD)
+
+
+@Intrinsic
+def _madvise(builder: Any, address: Any, nbytes: Any, advice: int) -> None:
+    signature = ir.FunctionType(ir.IntType(32), [WORD, WORD, ir.IntType(32)])
+    builder.call(
+        ir.Function(builder.module, signature, "madvise"), [address, nbytes, ir.IntType(32)(advice)]
+    )
+
+
+def ask_for_huge_pages(begin: int, end: int, address: int, nbytes: int) -> int:
+    """XLA does not, and page faults would then be most of a large operator's time. For Linux."""
+    skipped = -address & mmap.PAGESIZE - 1
+    _madvise(address + skipped, nbytes - skipped, mmap.MADV_HUGEPAGE)
+    return 0
 
 
 def _word(address: int, i: int) -> int:
