@@ -60,6 +60,15 @@ LINES = {
     ],
     "`from_dense`": ["sparse from_dense", "sparse prune"],
 }
+NEED_SIZES = (
+    "cumsum",
+    "split",
+    "slice_layer",
+    "strided_slice",
+    "index",
+    "two_levels",
+    "split_and_join",
+)
 # The mode, its column of the table, and the dtype. JAX has 64-bit types only for float64.
 MODES = {
     "paddle": (modes.paddle_eager, None, "float64"),
@@ -97,6 +106,8 @@ def test_the_table_has_every_program_and_every_operator():
 @pytest.mark.parametrize(("line", "name"), [(k, name) for k, v in LINES.items() for name in v])
 def test_values_and_gradients(line, name, mode):
     run, column, dtype = MODES[mode]
+    if mode == "paddle static" and name not in NEED_SIZES and "sparse" not in name:
+        run = functools.partial(run, is_open=True)
     rng = np.random.default_rng(zlib.crc32(f"{name} {mode}".encode()))
     for _ in range(TRIALS * (1 + 3 * (mode == "paddle"))):
         program = drawn(name, rng, dtype)

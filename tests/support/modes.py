@@ -1,7 +1,6 @@
 """Each way in which a host runs a program. A mode gives the results and the inputs' gradients."""
 
 import ast
-import contextlib
 
 import numpy as np
 
@@ -92,7 +91,8 @@ def _from_arrays(x):
     return list(map(_from_arrays, x)) if isinstance(x, list) else x
 
 
-def paddle_static(program):
+def paddle_static(program, is_open=False):
+    """With `is_open`, the graph does not know the size of any array's first axis."""
     paddle = need("paddle")
 
     def prepare(function, arguments):
@@ -101,17 +101,25 @@ def paddle_static(program):
         def whole(xs):
             return call(xs)
 
-        static = paddle.jit.to_static(whole, full_graph=True)
+        specs = is_open and [
+            [
+                paddle.static.InputSpec(
+                    [None, *x.shape[1:]], x.dtype, stop_gradient=x.stop_gradient
+                )
+                for x in arguments
+            ]
+        ]
+        static = paddle.jit.to_static(whole, specs or None, full_graph=True)
         return lambda *xs: _from_arrays(static(_in_arrays(list(xs))))
 
     return _by_tape("paddle", program, prepare, paddle.grad)
 
 
-def _on_jax(program, run, backend=None):
-    """`run(inputs)` gives the function's result."""
+def _on_jax(program, run):
+    """`run(jax, inputs)` gives the function's result."""
     jax = need("jax")
     is_wide = program.inputs[0].dtype == np.float64
-    with jax.enable_x64(is_wide), sr.use_backend(backend) if backend else contextlib.nullcontext():
+    with jax.enable_x64(is_wide):
         inputs = [on("jax", x) for x in program.inputs]
         results, pull_back = jax.vjp(lambda *xs: program.finish(run(jax, xs)), *inputs)
         assert {host_of(y) for y in results} == {"jax"}
@@ -130,13 +138,15 @@ def jax_eager(program):
     return _on_jax(program, lambda jax, xs: _whole(program)(*xs))
 
 
-def jax_constants(program, backend=None):
+def jax_constants(program):
     """Only the values are traced."""
-    return _on_jax(program, lambda jax, xs: jax.jit(_whole(program))(*xs), backend)
+    return _on_jax(program, lambda jax, xs: jax.jit(_whole(program))(*xs))
 
 
-def jax_jit(program, backend=None):
+def jax_jit(program, backend="cpu"):
     def run(jax, xs):
-        return jax.jit(program.function)(*program.arguments(*xs), *program.structure)
+        arguments = program.arguments(*xs)
+        with sr.use_backend(backend):
+            return jax.jit(program.function)(*arguments, *program.structure)
 
-    return _on_jax(program, run, backend)
+    return _on_jax(program, run)

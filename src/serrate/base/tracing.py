@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, MutableMapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 # The public operators, by a key that a compiler's graph can hold.
 ENTRIES: MutableMapping[str, Callable[..., Any]] = weakref.WeakValueDictionary()
@@ -28,7 +29,8 @@ def is_symbol(number: Any) -> bool:
     return hasattr(number, "node")
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True)
+class Steps:
     """A `range` of symbols."""
 
     start: int

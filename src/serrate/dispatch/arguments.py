@@ -28,11 +28,14 @@ def array(obj: Any, argument: str) -> tuple[Host, View]:
     return host, host.view(obj, argument)
 
 
+def first_leaf(items: Any) -> Any:
+    while isinstance(items, SEQUENCES) and items:
+        items = items[0]
+    return items
+
+
 def _stacked(items: Any, argument: str) -> tuple[Host, Array]:
-    leaf = items
-    while isinstance(leaf, SEQUENCES) and leaf:
-        leaf = leaf[0]
-    host = host_of(leaf)
+    host = host_of(first_leaf(items))
     if host is None:
         return NUMPY, numbers(items, argument)
     views = [same_host(host, item, f"{argument}[{i}]", "the first") for i, item in enumerate(items)]

@@ -100,10 +100,9 @@ def _read(value: Any, sizes: Iterator[int]) -> Any:
         case ["size"]:
             return next(sizes)
         case ["range"]:
-            start, length, step = steps = Steps(next(sizes), next(sizes), next(sizes))
-            return (
-                steps if any(map(is_symbol, steps)) else range(start, start + length * step, step)
-            )
+            start, length, step = numbers = next(sizes), next(sizes), next(sizes)
+            is_known = not any(map(is_symbol, numbers))
+            return range(start, start + length * step, step) if is_known else Steps(*numbers)
         case ["tuple", items]:
             return tuple(_read(item, sizes) for item in items)
         case ["bytes", digits]:

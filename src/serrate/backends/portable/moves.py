@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from serrate.backends.portable.operators import Operators, beside, held_as
 from serrate.base.dtypes import INT64, decode
+from serrate.base.tracing import length_of
 from serrate.base.view import Array, View
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
 from serrate.primitives.counting import CountRanges
@@ -72,13 +74,15 @@ def concat(xp: Operators, primitive: Concat, inputs: Views, outputs: Views) -> l
     return [xp.module.concatenate(list(map(xp.read, inputs)), primitive.axis)]
 
 
-def _key(xp: Operators, ranges: Sequence[range]) -> tuple[Array, ...]:
+def _key(xp: Operators, ranges: Sequence[Any]) -> tuple[Array, ...]:
     """Slices; or index arrays if one goes backward, which torch's slices cannot."""
-    ranges = [r if len(r) > 1 else range(r.start, r.start + len(r)) for r in ranges]
-    if all(r.step > 0 for r in ranges):
+    ranges = [
+        range(r.start, r.start + len(r)) if type(r) is range and len(r) < 2 else r for r in ranges
+    ]
+    if all(type(r) is range and r.step > 0 for r in ranges):
         return tuple(slice(r.start, r.stop, r.step) for r in ranges)
     vectors = (
-        xp.arange(0, len(r)) * xp.full((), r.step, INT64) + xp.full((), r.start, INT64)
+        xp.arange(0, length_of(r)) * xp.full((), r.step, INT64) + xp.full((), r.start, INT64)
         for r in ranges
     )
     return tuple(beside(vector, len(ranges) - i) for i, vector in enumerate(vectors))

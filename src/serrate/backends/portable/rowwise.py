@@ -39,11 +39,14 @@ def softmax_slope(
 
 
 def running_sum(xp: Operators, primitive: RunningSum, inputs: Views, outputs: Views) -> list[Array]:
-    """By doubling. Differences of one long running sum would carry errors and NaN across rows."""
+    """Floats go by doubling: differences of one long sum would carry errors and NaN across rows."""
     carrier, offsets = xp.carrier(primitive.dtype), xp.indices(inputs[1])
     x = xp.numbers(inputs[0], carrier)
-    total = operator.index(inputs[0].shape[0])
-    rows = beside(xp.rows_of(offsets, 0, total), x.ndim)
+    rows = xp.rows_of(offsets, 0, inputs[0].shape[0])
+    if carrier is INT64 and not primitive.from_end:
+        sums = x.cumsum(0)
+        return [xp.convert(sums - xp.bounded(sums - x, offsets[rows]), carrier, primitive.dtype)]
+    total, rows = operator.index(inputs[0].shape[0]), beside(rows, x.ndim)
     longest = total if xp.traces or len(offsets) < 2 else int((offsets[1:] - offsets[:-1]).max())
     for step in (1 << i for i in range(max(min(longest, total) - 1, 0).bit_length())):
         early, late = x[:-step], x[step:]

@@ -31,6 +31,7 @@ def from_edges(
         host = next((h for h in map(host_of, (rows, columns)) if h and h is not NUMPY), NUMPY)
     else:
         host, data = arguments.array(values, "values")
+    host.require_sparse()
     named = {"rows": rows, "columns": columns}
     views = [arguments.index_array(host, obj, name) for name, obj in named.items()]
     at, (count,) = planner(host, *(view.owner for view in views)), views[0].shape

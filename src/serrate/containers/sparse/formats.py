@@ -46,6 +46,7 @@ class Coo(Sparse):
 
     def _build(self, indices: Array, values: Array, shape: Any, own_indices: bool) -> None:
         host, data = arguments.array(values, "values")
+        host.require_sparse()
         cells = arguments.index_array(host, indices, "indices", ndim=2)
         self._shape, sizes = split_shape(shape, data, cells.shape[1], "indices")
         if cells.shape[0] != len(sizes):
@@ -132,6 +133,7 @@ class Csr(Sparse):
         self, offsets: Array, columns: Array, values: Array, shape: Any, own_indices: bool
     ) -> None:
         host, data = arguments.array(values, "values")
+        host.require_sparse()
         starts = arguments.index_array(host, offsets, "offsets")
         cells = arguments.index_array(host, columns, "columns")
         nnz = cells.shape[0]

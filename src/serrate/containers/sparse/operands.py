@@ -37,15 +37,11 @@ def dense(x: Sparse, obj: Any, argument: str, other: str) -> View:
     if (
         isinstance(obj, arguments.SEQUENCES)
         and view.dtype is FLOAT64
-        and host_of(_first(obj)) is None
+        and host_of(arguments.first_leaf(obj)) is None
     ):
         own = real_part(x._host.view(x._values, other).dtype)
         return as_dtype(x._host, view, own, argument) if own.has_gradient else view
     return view
-
-
-def _first(items: Any) -> Any:
-    return _first(items[0]) if isinstance(items, arguments.SEQUENCES) and items else items
 
 
 def two_sparse(x: Any, y: Any) -> tuple[Sparse, Sparse]:

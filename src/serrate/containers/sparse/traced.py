@@ -18,7 +18,6 @@ def of_distinct(
     host: Host, vectors: entries.Indices, sizes: Shape, dtype: DType, as_csr: bool, name: str
 ) -> tuple[Pattern, Array]:
     """From indices in any order; and where each entry was among them."""
-    host.require_sparse()
     at = TracedPlanner(host)
     order = entries.traced_order(at, vectors, sizes)
     vectors = [entries.taken(host, vector, order) for vector in vectors]
@@ -32,7 +31,6 @@ def of_distinct(
 
 
 def checked_csr(host: Host, offsets: Array, columns: Array, sizes: Shape) -> Pattern:
-    host.require_sparse()
     at, nnz = TracedPlanner(host), columns.shape[0]
     rows = row_ids(host, offsets, nnz)
     rises = (columns[1:] > columns[:-1]) | (rows[1:] != rows[:-1])
