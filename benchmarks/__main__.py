@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import argparse
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARKER = "<!-- `make bench` writes everything below. -->\n"
-PARTS = ("targets", "overheads", "variants", "data", "scaling", "devices")
+PARTS = ("targets", "overheads", "variants", "data", "scaling", "devices", "files")
+
+
+def record(sections: Iterable[tuple[str, str]], page: Path, write: bool) -> None:
+    text = ""
+    for title, body in sections:
+        section = f"\n## {title}\n\n{body}\n"
+        print(section, end="", flush=True)
+        text += section
+    if write:
+        page.write_text(page.read_text().partition(MARKER)[0] + MARKER + text)
 
 
 def main() -> None:
@@ -19,23 +30,23 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="update the docs' tables and chart")
     parser.add_argument("--device", choices=("cpu", "cuda", "opencl", "portable"), default="cpu")
     options = parser.parse_args()
-    if options.write and (options.only or options.parts != PARTS or options.device != "cpu"):
-        parser.error("--write needs a full run")
+    is_whole = options.parts in (PARTS, ["files"]) and not options.only
+    if options.write and (not is_whole or options.device != "cpu"):
+        parser.error("--write needs a full run, or one of --parts files")
     warnings.filterwarnings("ignore", "Sparse ")
     if options.device != "cpu":
         from benchmarks import devices  # it needs none of the CPU's peers but torch
 
         print(devices.report(options.device, options.only, options.rounds))
         return
-    from benchmarks import cpu
+    if options.parts != ["files"]:
+        from benchmarks import cpu
 
-    text = ""
-    for title, body in cpu.sections(options):
-        section = f"\n## {title}\n\n{body}\n"
-        print(section, end="", flush=True)
-        text += section
-    if options.write:
-        PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + MARKER + text)
+        record(cpu.sections(options), DOCS / "benchmarks.md", options.write)
+    if "files" in options.parts:
+        from benchmarks import files
+
+        record(files.sections(options), DOCS / "files.md", options.write)
 
 
 if __name__ == "__main__":

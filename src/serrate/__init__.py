@@ -1,5 +1,8 @@
 """Ragged, sparse and slice tensor operators at memory speed, on the arrays you already have."""
 
+import importlib as _importlib
+import typing as _typing
+
 from serrate import ragged, sparse
 from serrate.backends.cpu.launcher import get_num_threads, set_num_threads
 from serrate.containers.foreign import asragged
@@ -10,6 +13,17 @@ from serrate.dense.slice_layer import SliceLayer
 from serrate.dense.slicing import concat, split, strided_slice
 from serrate.dense.unzip import unzip
 from serrate.dispatch.choice import use_backend
+
+if _typing.TYPE_CHECKING:
+    from serrate import io
+else:
+
+    def __getattr__(name: str) -> object:
+        """The readers load on first use, which keeps `import serrate` quick."""
+        if name != "io":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _importlib.import_module("serrate.io")
+
 
 __version__ = "0.1.0"
 
@@ -22,6 +36,7 @@ __all__ = [
     "assparse",
     "concat",
     "get_num_threads",
+    "io",
     "ragged",
     "set_num_threads",
     "sparse",

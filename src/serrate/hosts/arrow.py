@@ -11,16 +11,24 @@ import pyarrow
 from numpy.typing import NDArray
 from pyarrow import types
 
-from serrate.base.view import Array
 from serrate.hosts.host import Lists, NullFound, RaggedPeer
 
 _VARIABLE = (types.is_list, types.is_large_list, types.is_list_view, types.is_large_list_view)
+_NUMBERS = (types.is_boolean, types.is_integer, types.is_floating, types.is_null)
 
 
-def _depths(kind: Any) -> tuple[int, list[int], Any]:
+def is_any_list(kind: Any) -> bool:
+    return types.is_fixed_size_list(kind) or any(test(kind) for test in _VARIABLE)
+
+
+def holds_numbers(kind: Any) -> bool:
+    return any(test(kind) for test in _NUMBERS)
+
+
+def depths(kind: Any) -> tuple[int, list[int], Any]:
     """The number of ragged levels, the trailing axes, and the type of the numbers."""
     sizes = []
-    while types.is_fixed_size_list(kind) or any(test(kind) for test in _VARIABLE):
+    while is_any_list(kind):
         sizes.append(getattr(kind, "list_size", -1))
         kind = kind.value_type
     levels = max((i + 1 for i, size in enumerate(sizes) if size < 0), default=min(len(sizes), 1))
@@ -31,7 +39,7 @@ def _first_null(array: Any) -> int:
     return int(array.is_null().to_numpy(zero_copy_only=False).argmax())
 
 
-def _offsets(array: Any) -> NDArray[Any]:
+def offsets_of(array: Any) -> NDArray[Any]:
     if (
         len(array)
         and not array.null_count
@@ -52,17 +60,16 @@ def _joined(chunks: Any) -> Any:
 
 
 class Arrow(RaggedPeer):
-    def unpack(self, obj: Any, null_rows_are_empty: bool) -> Lists | list[Array]:
-        depth, trailing, leaf = _depths(obj.type)
-        tests = (types.is_boolean, types.is_integer, types.is_floating, types.is_null)
-        if not depth or not any(test(leaf) for test in tests):
+    def unpack(self, obj: Any, null_rows_are_empty: bool) -> Lists:
+        depth, trailing, leaf = depths(obj.type)
+        if not depth or not holds_numbers(leaf):
             raise TypeError(f"an Arrow array must hold lists of numbers, but holds {obj.type}")
         array = _joined(obj) if isinstance(obj, pyarrow.ChunkedArray) else obj
         levels: list[NDArray[Any]] = []
         for _ in range(depth):
             if array.null_count and not null_rows_are_empty:
                 raise NullFound(levels, _first_null(array), is_row=True)
-            levels.append(_offsets(array))
+            levels.append(offsets_of(array))
             array = array.flatten()  # a view, unless null rows hide elements
         total = len(array)
         for axis in range(len(trailing) + 1):

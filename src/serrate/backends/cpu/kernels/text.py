@@ -1,0 +1,92 @@
+"""Cuts text into lines of numbers, for every format that is made of them.
+
+Blanks, a comma, a semicolon or a colon end a token. `#` starts a comment, and so does `%` at the
+start of a line. The kernel judges nothing: it marks each token, and the readers apply their rules.
+"""
+
+from __future__ import annotations
+
+from serrate.backends.cpu import text as mark
+from serrate.backends.cpu.kernels.decimals import is_digit, number
+from serrate.backends.cpu.kernels.intrinsics import load, store
+from serrate.base.dtypes import INT32, INT64, UINT8
+
+SPACE, TAB, LINE_FEED, COMMA, SEMICOLON, COLON, HASH, PERCENT = b" \t\n,;:#%"
+QID, LOWER_CASE = int.from_bytes(b"qid:", "little"), 0x202020
+SEPARATORS = sum(1 << byte for byte in b" \t\n,;:")
+
+# More of what stands before a token, above the marks that are stored.
+SIGN, HOLE = 256, 512  # a comma, semicolon or colon; one with no token before it
+BARE_COMMA, NO_COMMA = 1, 2
+
+
+def _separates(byte: int) -> int:
+    return (byte < 64) & SEPARATORS >> (byte & 63)
+
+
+def _token(text: int, start: int, powers: int) -> tuple[int, int, int, int]:
+    """As `number`, but what is glued to the number makes it odd, as in `1,5kg` or `1.#INF`."""
+    marks, integer, bits, at = number(text, start, powers)
+    byte = load(UINT8, text, at)
+    if not _separates(byte) and not (byte == HASH and is_digit(load(UINT8, text, at - 1))):
+        marks = mark.QID if load(INT32, text + start, 0) | LOWER_CASE == QID else mark.ODD
+        while not _separates(load(UINT8, text, at)):
+            at += 1
+    return marks, integer, bits, at
+
+
+def scan(
+    begin: int, end: int, size: int, blanks: int, percent_anywhere: int, text: int, powers: int,
+    integers: int, reals: int, starts: int, marks: int, offsets: int, counts: int,
+) -> int:  # fmt: skip
+    """Fill a `Scan`, and return all its marks. It is one unit of work.
+
+    Where a number is missing, as in `1,,2` or `3:`, the token that starts at the separator is odd.
+    """
+    at = tokens = lines = seen = 0
+    store(INT64, offsets, 0, 0)
+    while at < size:
+        line, first, gap, separators, sign_at, commented = at, tokens, 0, 0, 0, 0
+        while True:
+            byte = load(UINT8, text, at)
+            if (byte == SPACE) | (byte == TAB):
+                gap, at = gap | mark.BLANK, at + 1
+            elif byte == LINE_FEED:
+                break
+            elif _separates(byte):
+                gap |= SIGN | (byte == COMMA) * mark.COMMA | (byte == COLON) * mark.COLON
+                gap |= HOLE * (sign_at > 0 or tokens == first)
+                sign_at = at = at + 1
+            elif byte == HASH or (byte == PERCENT and (percent_anywhere or tokens == first)):
+                commented = 1
+                while load(UINT8, text, at) != LINE_FEED:
+                    at += 1
+            else:
+                kind, integer, bits, stop = _token(text, at, powers)
+                if gap & HOLE:
+                    kind, at = mark.ODD, sign_at - 1
+                if tokens > first:
+                    separators |= (gap == SIGN | mark.COMMA) * BARE_COMMA
+                    separators |= (not gap & mark.COMMA) * NO_COMMA
+                kind |= gap & 255 | (separators == BARE_COMMA | NO_COMMA) * mark.MIXED
+                store(INT64, integers, tokens, integer)
+                store(INT64, reals, tokens, bits)
+                store(INT64, starts, tokens, at)
+                store(UINT8, marks, tokens, kind)
+                seen, tokens, at = seen | kind, tokens + 1, stop
+                gap = sign_at = 0
+                if load(UINT8, text, at) == SPACE:  # the usual case, without another turn
+                    gap, at = mark.BLANK, at + 1
+        if gap & mark.COLON:
+            store(INT64, starts, tokens, sign_at - 1)
+            store(UINT8, marks, tokens, mark.ODD)
+            seen, tokens = seen | mark.ODD, tokens + 1
+        is_lone_space = at == line + 1 and load(UINT8, text, line) == SPACE
+        is_row = blanks == mark.ALL_BLANKS or (blanks == mark.LONE_SPACES and is_lone_space)
+        if tokens > first or (is_row and not commented):
+            lines += 1
+            store(INT64, offsets, lines, tokens)
+        seen, at = seen | commented * mark.COMMENT, at + 1
+    store(INT64, counts, 0, tokens)
+    store(INT64, counts, 1, lines)
+    return seen

@@ -1,0 +1,64 @@
+"""Launches the scan of text for numbers, which `kernels/text.py` describes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.backends.cpu.kernel import kernel
+from serrate.backends.cpu.strided import words
+from serrate.base.dtypes import UINT8
+from serrate.base.memory import require_room
+from serrate.base.view import address_of
+
+# A token's marks. The first three say what stands between it and the token before.
+BLANK, COMMA, COLON = 1, 2, 4
+REAL = 8  # written with a point or an exponent
+QID = 16  # the word before a libsvm query's id
+ODD = 32  # not a number, or one that the kernel cannot convert with certainty
+MIXED = 64  # its line so far has both a comma with no blank beside it, and another separator
+COMMENT = 128  # in the text as a whole
+
+# Which lines without tokens count. scikit-learn writes an empty multilabel row as one space.
+NO_BLANKS, ALL_BLANKS, LONE_SPACES = range(3)
+
+LEAST_POWER, MOST_POWER = -326, 308  # of ten. Beyond them, no 19 digits make a normal float64.
+POWER_WORDS, SMALL_POWERS = 3, 9
+
+
+class Scan(NamedTuple):
+    integers: NDArray[np.int64]  # of the tokens that are neither real nor odd
+    reals: NDArray[np.float64]  # of those that are not odd
+    starts: NDArray[np.int64]
+    marks: NDArray[np.uint8]
+    offsets: NDArray[np.int64]  # of each line's tokens
+    seen: int  # all marks together
+
+
+@functools.cache
+def _powers() -> NDArray[np.uint64]:
+    """10**0 to 10**8; then each power of ten as its first 128 bits and its binary exponent."""
+    table = [10**n for n in range(SMALL_POWERS)]
+    for power in range(LEAST_POWER, MOST_POWER + 1):
+        scaled = (10 ** max(power, 0) << 1280) // 10 ** max(-power, 0)
+        bits = scaled >> scaled.bit_length() - 128
+        table += bits >> 64, bits % 2**64, (scaled.bit_length() - 1281) % 2**64
+    return np.array(table, np.uint64)
+
+
+def scan(text: bytes, blanks: int, percent_anywhere: bool) -> Scan:
+    """The tokens of `text`, which ends in a line feed. It runs on one thread, without the GIL."""
+    assert text.endswith(b"\n")
+    padded = np.frombuffer(text + bytes(8), np.uint8)  # digits are read eight at a time
+    most = 2 * len(text) // 3 + 1  # the densest lines are `1:`, whose missing value is a token
+    require_room([((3 * 8 * most + 8 * len(text),), UINT8)])
+    columns: list[NDArray[Any]] = [np.empty(most, kind) for kind in ("i8", "f8", "i8", "u1")]
+    offsets, counts, powers = np.empty(len(text) + 1, np.int64), np.empty(2, np.int64), _powers()
+    addresses = map(address_of, [padded, powers, *columns, offsets, counts])
+    seen = kernel("text.scan").call(words(1, len(text), blanks, percent_anywhere, *addresses))
+    tokens, lines = counts.tolist()
+    integers, reals, starts, marks = (column[:tokens] for column in columns)
+    return Scan(integers, reals, starts, marks, offsets[: lines + 1], seen)

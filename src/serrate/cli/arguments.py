@@ -1,0 +1,89 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import serrate
+from serrate.cli import convert, info, show, stream
+from serrate.cli.files import READABLE
+from serrate.io.formats import RAGGED
+from serrate.io.windows import WINDOW
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"must be from 1 to 2**31 - 1, but is {text!r}")
+    return int(text)
+
+
+def _number(text: str) -> float:
+    """An integer does not pass through a float."""
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number, but is {text!r}") from None
+
+
+def _command(commands: Any, run: Callable[[argparse.Namespace], None]) -> Callable[..., Any]:
+    """Adds the command of that function's name. Returns the function that adds an argument."""
+    text = (run.__doc__ or "").strip()
+    command = commands.add_parser(run.__name__, help=text, description=text, allow_abbrev=False)
+    command.set_defaults(run=run)
+    add: Callable[..., Any] = command.add_argument
+    return add
+
+
+def _files(add: Callable[..., Any], formats: tuple[str, ...], output: str | None) -> None:
+    add("input", metavar="IN" if output else "FILE", help="a file, a folder of Parquet, or a glob")
+    if output:
+        add("output", metavar="OUT", help=output)
+    add("--column", help="needed if several hold lists of numbers")
+    add("--nulls", choices=("error", "empty"), default="error", help="what a null row is")
+    add("--format", choices=formats, help="the input's, if its extension does not say")
+    if "libsvm" in formats:
+        add("--multilabel", action="store_true", help="a libsvm line has any number of labels")
+    add("--force", action="store_true", help="replace an output that exists")
+
+
+def _streaming(add: Callable[..., Any], outputs: str, *overlong: str) -> None:
+    _files(add, RAGGED, f"{outputs}; or with no extension, a folder of Parquet files")
+    add("--fill", type=_number, default=0, help="the number in unused places (default: 0)")
+    choices = ("error", "keep_first", "keep_last", *overlong)
+    add("--overlong", choices=choices, default="error", help="what becomes of a row too long")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must see the files")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="serrate", description="Look at, convert, pad and pack ragged and sparse data."
+    )
+    top.add_argument("--version", action="version", version=f"serrate {serrate.__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    _command(commands, info.info)
+
+    add = _command(commands, show.show)
+    _files(add, READABLE, None)
+    add("--plot", metavar="PICTURE", help="also draw it, as .png, .svg or .pdf")
+
+    _files(_command(commands, convert.convert), READABLE, "its extension gives the format")
+
+    add = _command(commands, stream.pad)
+    add("--length", type=_positive, help="of each row (default: the longest, found in a pass)")
+    add("--multiple-of", type=_positive, default=1, metavar="N", help="round the length up")
+    add("--side", choices=("right", "left"), default="right", help="where the fill goes")
+    _streaming(add, ".npy, .parquet or .arrow")
+
+    add = _command(commands, stream.pack)
+    add("--capacity", type=_positive, required=True, help="the elements in a bin")
+    text = "the rows that are packed together, which sets the memory (default: %(default)s)"
+    add("--window", type=_positive, default=WINDOW, metavar="ROWS", help=text)
+    _streaming(add, ".parquet or .arrow", "split")
+    return top

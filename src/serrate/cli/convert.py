@@ -1,0 +1,55 @@
+"""`serrate convert`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from serrate import io
+from serrate.cli.files import input_format, progress, require_free, rows_of
+from serrate.containers.ragged import Ragged
+from serrate.io.formats import RAGGED, SPARSE, format_of
+from serrate.io.parts import as_kind, batched
+from serrate.io.writers import GROUP_NUMBERS, write_rows
+
+
+def _rows(options: Namespace) -> str:
+    source = rows_of(options)
+    format = format_of(options.output, None, RAGGED, "")
+    require_free(options.output, options.force, source.files)
+    rows, kind = source.survey()
+
+    def parts() -> Iterator[Ragged]:
+        yield as_kind(None, kind)
+        for part in batched(source.parts(), GROUP_NUMBERS):
+            yield part
+            advance(len(part))
+
+    with progress(rows) as advance:
+        write_rows(options.output, format, source.column or "values", parts())
+    return f"{rows:,} rows ({kind})" + f", from column {source.column!r} alone" * bool(
+        source.column
+    )
+
+
+def _matrix(options: Namespace, given: str) -> str:
+    output, note = options.output, ""
+    format = format_of(output, None, (*SPARSE, "libsvm") if given == "libsvm" else SPARSE, "")
+    require_free(output, options.force, [options.input])
+    if given == "libsvm":
+        x, labels, qids, zero_based = io.read_libsvm(options.input, multilabel=options.multilabel)
+        note = "" if format == "libsvm" else "; the features alone, without the labels"
+    else:
+        x = io.read_sparse(options.input, format=given)
+    if format == "libsvm":
+        io.write_libsvm(output, x, labels, qids=qids, zero_based=zero_based)
+    else:
+        io.write_sparse(output, x)
+    return f"{x.shape[0]:,} x {x.shape[1]:,} with {x.nnz:,} entries{note}"
+
+
+def convert(options: Namespace) -> None:
+    """Write ragged rows or a sparse matrix in another format."""
+    given = input_format(options)
+    written = _matrix(options, given) if given and given not in RAGGED else _rows(options)
+    print(f"Wrote {options.output}: {written}")

@@ -1,0 +1,76 @@
+"""What the commands share: their input, their output and the progress bar."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+
+from serrate.io.formats import RAGGED, SPARSE, format_of, named_format, size_of
+from serrate.io.sources import Source, open_rows
+from serrate.io.text import Text
+
+READABLE = (*SPARSE, "libsvm", *RAGGED)
+
+_FEATURE = re.compile(rb"^[^#%\n]*\d:", re.MULTILINE)
+
+
+def input_format(options: Namespace) -> str | None:
+    """`None` for a folder or a glob. libsvm files have any name, so their text must tell."""
+    path = options.input
+    if options.format or os.path.isdir(path) or not os.path.lexists(path):
+        return options.format or (None if os.path.isdir(path) else named_format(path))
+    if named_format(path) in (None, "text") and size_of(path):
+        with Text(path) as text:
+            start = next(text.blocks(), b"")[:65536]
+        if _FEATURE.search(start) and b"\0" not in start and b'"' not in start:
+            return "libsvm"
+    return format_of(path, None, READABLE)
+
+
+def rows_of(options: Namespace) -> Source:
+    if (format := input_format(options)) in (*SPARSE, "libsvm"):
+        raise ValueError(f"{options.input} holds a sparse matrix ({format}), not ragged rows")
+    return open_rows(options.input, options.column, options.nulls, options.format)
+
+
+def require_free(path: str, force: bool, inputs: Sequence[str]) -> None:
+    """Before any work is done."""
+    target = os.path.realpath(path)
+    if not os.path.isdir(os.path.dirname(target)):
+        raise FileNotFoundError(errno.ENOENT, "No folder exists for", path)
+    if any(target in (real := os.path.realpath(name), os.path.dirname(real)) for name in inputs):
+        raise ValueError(f"{path} is the input or holds it; choose another output")
+    if os.path.lexists(path) and not force and (not os.path.isdir(path) or os.listdir(path)):
+        raise FileExistsError(f"{path} exists; pass --force to replace it")
+
+
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that counts rows. The bar shows only on a terminal, and leaves no trace."""
+    began, done, drawn = time.monotonic(), 0, 0.0
+    width = shutil.get_terminal_size().columns - 1
+
+    def draw(line: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{line:{width}.{width}}\r", end="", file=sys.stderr, flush=True)
+
+    def advance(rows: int) -> None:
+        nonlocal done, drawn
+        done, now = done + rows, time.monotonic()
+        if now - drawn > 0.1 or done == total:
+            share, drawn = done / max(total, 1), now
+            left = f", {(now - began) * (1 - share) / share:.0f} s left" if done else ""
+            draw(f"[{'#' * int(24 * share):24}] {share:4.0%}  {done:,} of {total:,} rows{left}")
+
+    advance(0)
+    try:
+        yield advance
+    finally:
+        draw("")

@@ -1,0 +1,10 @@
+"""Ragged rows and sparse matrices in partitions, on Dask. It needs the extra `dask`."""
+
+from serrate.io.formats import require as _require
+
+_require("dask.array", "serrate.dask")
+
+from serrate.dask.collections import Csr, Ragged  # noqa: E402
+from serrate.dask.creation import from_ragged, from_sparse, read_parquet  # noqa: E402
+
+__all__ = ["Csr", "Ragged", "from_ragged", "from_sparse", "read_parquet"]

@@ -1,0 +1,123 @@
+"""The collections of ragged rows and of a sparse matrix's rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.containers import ragged
+from serrate.containers.sparse import formats
+from serrate.dask.partitioned import Partitioned
+from serrate.io import windows
+from serrate.io.atomic import part_in, writing_folder
+from serrate.io.formats import Path, as_path
+from serrate.io.writers import write_rows
+from serrate.ragged.padding import pad
+from serrate.sparse.products import matmul
+
+
+def _max_length(x: ragged.Ragged) -> int:
+    windows.require_one_level(x)
+    return x.max_length
+
+
+def _padded(x: ragged.Ragged, length: Any, first: Any, **options: Any) -> Any:
+    """`first` holds the number of each row, if they are known."""
+    if first is not None and len(x) and not isinstance(x.values, ragged.Ragged):
+        width = pad(x[:0], length, **options).shape[1]
+        windows.require_short(x, int(first[0]), width, options.get("overlong", "error"))
+    return pad(x, length, **options)
+
+
+def _write(folder: str, column: str, number: int, x: ragged.Ragged) -> None:
+    write_rows(part_in(folder, number), "parquet", column, [x])
+
+
+class Ragged(Partitioned, of=ragged.Ragged):
+    """Ragged rows in partitions, each an `sr.Ragged`. `compute()` joins them."""
+
+    def _longest(self) -> int:
+        longest: int = max(dask.compute(*self._each(_max_length)))
+        return longest
+
+    @named("dask.Ragged.pad")
+    def pad(self, length: Any = None, **options: Any) -> Any:
+        """`sr.ragged.pad`, as a `dask.array`. Without `length`, the longest row is found now."""
+        length = self._longest() if length is None else length
+        rows = sum(self._counts)
+        numbers = None if np.isnan(rows) else dask.array.arange(rows, chunks=(self._counts,))
+        return self.map_partitions(_padded, length, numbers, **options)
+
+    @named("dask.Ragged.to_parquet")
+    def to_parquet(self, path: Path, column: str = "values", *, overwrite: bool = False) -> None:
+        """Write a folder with a file for each partition. It appears whole or not at all."""
+        with writing_folder(as_path(path), checks.flag(overwrite, "overwrite")) as folder:
+            write = functools.partial(_write, folder, column)
+            dask.compute(*self._each(write, range(self.npartitions)))
+
+    def _by_window(self, function: Callable[[int, ragged.Ragged], Any], window: int) -> list[Any]:
+        """`function(first, rows)` for each window, delayed. No rows are one window."""
+        rows = self._bounds()[-1]
+        starts = range(0, max(rows, 1), window)
+        return self._recut([*starts, rows])._each(function, starts)
+
+    @named("dask.Ragged.pack_to_parquet")
+    def pack_to_parquet(
+        self,
+        path: Path,
+        capacity: int,
+        *,
+        fill: complex = 0,
+        overlong: str = "error",
+        window: int = windows.WINDOW,
+        overwrite: bool = False,
+    ) -> windows.Totals:
+        """Pack each `window` rows as `sr.ragged.pack` does, into a folder of Parquet files.
+
+        The result depends on neither the partitions nor the workers. Returns the numbers of
+        `rows` and `bins`, and of the elements `kept`, `cut` and `filled`.
+        """
+        capacity, window = checks.count(capacity, "capacity", 1), checks.count(window, "window", 1)
+        job = functools.partial(
+            windows.pack_window, capacity=capacity, fill=fill, overlong=overlong
+        )
+        job(0, self._meta)  # bad arguments fail here, and not on a worker
+        with writing_folder(as_path(path), checks.flag(overwrite, "overwrite")) as folder:
+            write = functools.partial(windows.write_part, job, folder, window)
+            return windows.added(dask.compute(*self._by_window(write, window)))
+
+
+class Csr(Partitioned, of=formats.Csr):
+    """A sparse matrix in partitions of rows, each an `sr.Csr`. `compute()` joins them."""
+
+    __array_ufunc__ = None
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The rows, which are NaN if unknown, and the other axes."""
+        return sum(self._counts), *self._meta.shape[1:]
+
+    @named("dask.Csr @")
+    def __matmul__(self, dense: Any) -> Any:
+        """The product as a `dask.array`. Each worker needs all of `dense` in its memory."""
+        if not isinstance(dense, dask.array.Array):
+            if not isinstance(dense, np.ndarray | list | tuple):
+                rule = "a NumPy array or a dask.array"
+                raise TypeError(
+                    f"the right operand must be {rule}, but is {checks.describe(dense)}"
+                )
+            dense = np.asarray(dense)
+        if not 1 <= dense.ndim <= 2 or dense.shape[0] != self.shape[1]:
+            rule = f"a vector or matrix of {self.shape[1]} rows"
+            raise ValueError(f"the right operand must be {rule}, but has shape {dense.shape}")
+        meta = matmul(self._meta[:, :0], np.empty((0, *dense.shape[1:]), dense.dtype))
+        if isinstance(dense, dask.array.Array):
+            dense = dense.rechunk(-1).to_delayed().item()
+        return self.map_partitions(matmul, dense, meta=meta)

@@ -1,0 +1,101 @@
+"""Makes collections from Parquet files, and from containers in memory."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from dask.base import tokenize
+from dask.task_spec import DataNode
+from dask.utils import parse_bytes
+
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.containers.foreign import asragged
+from serrate.containers.sparse.native import assparse
+from serrate.dask.collections import Csr, Ragged
+from serrate.dask.tasks import rows_of, task
+from serrate.io.formats import Path, as_path
+from serrate.io.parts import as_kind
+from serrate.io.sources import Tables, open_rows, read_groups
+
+if TYPE_CHECKING:
+    from serrate.io.tables import Group
+
+BLOCKSIZE = "32MiB"
+
+
+def _runs(groups: list[Group], itemsize: int, blocksize: int) -> list[list[Group]]:
+    runs: list[list[Group]] = [[]]
+    total = 0
+    for group in groups:
+        nbytes = group.slots * itemsize + 8 * group.rows
+        if runs[-1] and total + nbytes > blocksize:
+            runs.append([])
+            total = 0
+        runs[-1].append(group)
+        total += nbytes
+    return runs
+
+
+def from_tables(source: Tables, blocksize: int | str = BLOCKSIZE) -> Ragged:
+    size = checks.count(
+        parse_bytes(blocksize) if isinstance(blocksize, str) else blocksize, "blocksize", 1
+    )
+    kind, nulls = source.kind, source.null_rows_are_empty
+    # A worker has a working folder of its own.
+    groups = [group._replace(path=os.path.abspath(group.path)) for group in source.groups]
+    runs = _runs(groups, np.dtype(kind.dtype).itemsize, size)
+    versions = [
+        (os.path.abspath(p), (s := os.stat(p)).st_mtime_ns, s.st_size) for p in source.files
+    ]
+    name = f"read-parquet-{tokenize(versions, source.column, nulls, size)}"
+    graph = {
+        (name, i): task((name, i), functools.partial(read_groups, run, kind, nulls))
+        for i, run in enumerate(runs)
+    }
+    return Ragged(graph, name, as_kind(None, kind), [sum(g.rows for g in run) for run in runs])
+
+
+@named("dask.read_parquet")
+def read_parquet(
+    path: Path, column: str | None = None, *, nulls: str = "error", blocksize: int | str = BLOCKSIZE
+) -> Ragged:
+    """What `sr.io.read_ragged` reads from Parquet, lazily. Workers must see the same paths.
+
+    A partition is as many whole row groups as fit in `blocksize` once decoded, and at least one.
+    """
+    source = open_rows(as_path(path), column, nulls, "parquet")
+    assert isinstance(source, Tables)
+    return from_tables(source, blocksize)
+
+
+def _cut(kind: type, x: Any, npartitions: int) -> Any:
+    rows = rows_of(x)
+    count = min(checks.count(npartitions, "npartitions", 1), max(rows, 1))
+    bounds = [rows * i // count for i in range(count + 1)]
+    name = f"from-{kind.__name__.lower()}-{tokenize(x, count)}"
+    graph = {
+        (name, i): DataNode((name, i), x[start:stop])
+        for i, (start, stop) in enumerate(itertools.pairwise(bounds))
+    }
+    return kind(graph, name, x[:0], np.diff(bounds).tolist())
+
+
+@named("dask.from_ragged")
+def from_ragged(x: Any, npartitions: int) -> Ragged:
+    """Rows that are in memory, cut into partitions of equally many."""
+    whole: Ragged = _cut(Ragged, asragged(x).to("numpy"), npartitions)
+    return whole
+
+
+@named("dask.from_sparse")
+def from_sparse(x: Any, npartitions: int) -> Csr:
+    """A sparse matrix that is in memory, cut into partitions of equally many rows."""
+    if (x := assparse(x)).sparse_dim != 2:
+        raise ValueError(f"x must have 2 sparse axes, but has {x.sparse_dim}")
+    whole: Csr = _cut(Csr, x.to("numpy").to_csr(), npartitions)
+    return whole

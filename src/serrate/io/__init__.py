@@ -1,0 +1,16 @@
+"""Readers and writers for files of sparse matrices and of ragged rows."""
+
+from serrate.io.libsvm import read_libsvm
+from serrate.io.libsvm_writer import write_libsvm
+from serrate.io.ragged import iter_ragged, read_ragged, write_ragged
+from serrate.io.sparse import read_sparse, write_sparse
+
+__all__ = [
+    "iter_ragged",
+    "read_libsvm",
+    "read_ragged",
+    "read_sparse",
+    "write_libsvm",
+    "write_ragged",
+    "write_sparse",
+]

@@ -1,0 +1,106 @@
+"""Output appears whole or not at all: it is drafted beside its place, and then renamed."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import importlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from typing import IO
+
+from serrate.io.formats import COMPRESSIONS, extensions
+
+_PART = re.compile(r"part\.\d+\.parquet")
+
+
+def part_in(folder: str, number: int) -> str:
+    """Dask's name for it, but with zeros: PyArrow and pandas sort names letter by letter."""
+    return os.path.join(folder, f"part.{number:08}.parquet")
+
+
+def _draft_for(target: str) -> str:
+    folder, name = os.path.split(target)
+    return os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.draft")
+
+
+@contextlib.contextmanager
+def _blaming(path: str, draft: str) -> Iterator[None]:
+    """A failed write names no file, and a failed open one that the caller never heard of."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, draft):
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
+
+
+def _compressed(file: IO[bytes], path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if not (compression := extensions(path)[1]):
+        return contextlib.nullcontext(file)
+    module = importlib.import_module(COMPRESSIONS[compression][0])
+    # gzip would record the draft's name and the time. Level 6 is its command's default.
+    opened: IO[bytes] = (
+        module.GzipFile("", "wb", 6, file, 0) if compression == ".gz" else module.open(file, "wb")
+    )
+    return opened
+
+
+@contextlib.contextmanager
+def writing(path: str) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` once the block ends well, compressed if its name says so."""
+    target = os.path.realpath(path)
+    if os.path.exists(target) and not os.path.isfile(target):
+        code = errno.EISDIR if os.path.isdir(target) else errno.EINVAL
+        raise OSError(code, "Only a regular file can be replaced by a file", path)
+    draft = _draft_for(target)
+    try:
+        with _blaming(path, draft):
+            with open(draft, "xb") as file:
+                if os.path.exists(target):
+                    shutil.copymode(target, draft)
+                with _compressed(file, path) as stream:
+                    yield stream
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+
+
+def _require_replaceable(path: str, overwrite: bool) -> None:
+    if not os.path.exists(path) or not (names := os.listdir(path)):
+        return
+    if not overwrite:
+        raise FileExistsError(errno.EEXIST, "Pass overwrite=True to replace the folder", path)
+    if other := next((name for name in names if not _PART.fullmatch(name)), None):
+        cause = f"Only a folder of parts is replaced, but {other} is in"
+        raise FileExistsError(errno.EEXIST, cause, path)
+
+
+@contextlib.contextmanager
+def writing_folder(path: str, overwrite: bool) -> Iterator[str]:
+    """A folder for parts, which takes the place of `path` once the block ends well."""
+    _require_replaceable(path, overwrite)
+    target = os.path.realpath(path)
+    draft = _draft_for(target)
+    try:
+        with _blaming(path, draft):
+            os.mkdir(draft)
+            yield draft
+            for name in os.listdir(draft):
+                if not _PART.fullmatch(name):  # a killed worker's draft
+                    os.remove(os.path.join(draft, name))
+            _require_replaceable(path, overwrite)
+            if not os.path.exists(target):
+                os.rename(draft, target)
+                return
+            old = f"{target}.{os.urandom(6).hex()}.old"
+            os.rename(target, old)  # no portable call swaps two folders
+            os.rename(draft, target)
+            shutil.rmtree(old)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

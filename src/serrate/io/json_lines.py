@@ -1,0 +1,170 @@
+"""JSON Lines: in each line a list, or an object with a list in one field.
+
+PyArrow parses a block where it can. Python's parser takes over where PyArrow is missing, would
+round an integer, or fails, since it names no line.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from serrate.containers.ragged import Ragged
+from serrate.io.parts import Kind, kind_of, put_together, taken_apart
+from serrate.io.text import Fault, Text
+from serrate.io.tokens import EXACT
+
+_LINE = re.compile(rb"^[ \t]*+(?![#\n]|//).+", re.MULTILINE)
+_SAMPLE = 1000  # the records in which a column is looked for
+_DEEPEST = 32
+_DTYPES = {bool: "bool", int: "int64", float: "float64"}
+
+
+def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        names = [name for name, _ in pairs]
+        raise ValueError(f"the field {max(fields, key=names.count)!r} stands twice")
+    return fields
+
+
+def _real(text: str) -> float:
+    if math.isinf(value := float(text)):
+        raise ValueError(f"{text:.40} is beyond the range of float64")
+    return value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_fields, parse_float=_real)
+
+
+def _records(block: bytes) -> Iterator[tuple[int, Any]]:
+    for line in _LINE.finditer(block):
+        try:
+            record = _DECODER.decode(line[0].decode(errors="replace"))
+        except json.JSONDecodeError as error:
+            cause = f"the line is not whole JSON: {error.msg} (character {error.colno})"
+            raise Fault(line.start(), cause) from None
+        except (ValueError, RecursionError) as error:
+            raise Fault(line.start(), str(error)) from None
+        yield line.start(), record
+
+
+def _leaf(value: Any) -> tuple[int, type | None]:
+    """How deep in lists the first thing that is no list or null lies, and its type."""
+    items, depth = [value], 0
+    while any(isinstance(item, list) for item in items):
+        items, depth = (
+            [inner for item in items if isinstance(item, list) for inner in item],
+            depth + 1,
+        )
+    return depth, next((type(item) for item in items if item is not None), None)
+
+
+def columns_of(path: str) -> dict[str, str | None] | None:
+    """Each field's type, or `None` for lists of numbers. `None` if the lines are not objects."""
+    with Text(path) as text:
+        records = (record for block in text.blocks() for _, record in _records(block))
+        sample = [record for record in itertools.islice(records, _SAMPLE) if record is not None]
+    if not sample or not isinstance(sample[0], dict):
+        return None
+    columns = {}
+    objects = [record for record in sample if isinstance(record, dict)]
+    for name in dict.fromkeys(itertools.chain(*objects)):
+        found = [_leaf(record[name]) for record in objects if record.get(name) is not None]
+        depth, leaf = next((pair for pair in found if pair[1]), found[0] if found else (0, None))
+        holds = "lists of " * depth + (leaf.__name__ if leaf else "null")
+        columns[name] = None if depth and (leaf is None or leaf in _DTYPES) else holds
+    return columns
+
+
+class JsonLines:
+    """Parses blocks. The rows are the field `column`, or with `None` the lines themselves."""
+
+    def __init__(self, column: str | None, null_rows_are_empty: bool) -> None:
+        self.column, self.null_rows_are_empty = column, null_rows_are_empty
+        self.has_arrow = importlib.util.find_spec("pyarrow") is not None
+
+    def __call__(self, kind: Kind | None, block: bytes) -> Ragged:
+        """A block's rows, as `kind` or else as what they hold."""
+        rows = self._by_arrow(kind, block) if self.has_arrow else None
+        return self._by_python(kind, block) if rows is None else rows
+
+    def _rows(self, block: bytes) -> Iterator[tuple[int, Any]]:
+        for start, record in _records(block):
+            if self.column is not None and not isinstance(record, dict):
+                raise Fault(start, f"the line must be an object, but is {json.dumps(record):.40}")
+            yield start, record if self.column is None else record.get(self.column)
+
+    def _by_arrow(self, kind: Kind | None, block: bytes) -> Ragged | None:
+        from serrate.io.columns import from_json
+
+        depth, leaf = next(
+            (pair for _, row in self._rows(block) if (pair := _leaf(row))[1]), (0, None)
+        )
+        if not 0 < depth <= _DEEPEST or leaf not in _DTYPES:
+            return None
+        if self.column is None:
+            block = b'{"":' + block[:-1].replace(b"\n", b'}\n{"":') + b"}"
+        first = kind or Kind(depth, (), _DTYPES[leaf])
+        for guess in (first, first._replace(dtype="float64"))[: 1 + (not kind and leaf is int)]:
+            with contextlib.suppress(ValueError):
+                rows = from_json(block, self.column, guess, self.null_rows_are_empty)
+                values = taken_apart(rows)[0]
+                if values.dtype != np.float64 or not (np.abs(values) >= EXACT).any():
+                    return rows if kind_of(rows) == guess else None
+        return None
+
+    def _by_python(self, kind: Kind | None, block: bytes) -> Ragged:
+        pairs = list(self._rows(block))
+        starts, items = np.array([start for start, _ in pairs], int), [row for _, row in pairs]
+        levels: list[Any] = []
+
+        def refuse(is_bad: Iterator[bool], rule: str) -> None:
+            for start, item in itertools.compress(zip(starts, items), is_bad):
+                found = "null or missing" if item is None else f"{json.dumps(item):.40}"
+                raise Fault(start, rule.format(found))
+
+        def goes_deeper() -> bool:
+            if kind:
+                return len(levels) < kind.levels
+            return not levels or isinstance(next((x for x in items if x is not None), 0), list)
+
+        while goes_deeper():
+            if self.null_rows_are_empty:
+                items = [[] if item is None else item for item in items]
+            remedy = "; null rows are read as empty with nulls='empty'" * (None in items)
+            refuse((type(x) is not list for x in items), "a row must be a list, but is {}" + remedy)
+            refuse(
+                (len(levels) == _DEEPEST for _ in items), "the lists in {} are nested too deeply"
+            )
+            lengths = list(map(len, items))
+            levels.append(np.cumsum([0, *lengths]))
+            starts, items = np.repeat(starts, lengths), list(itertools.chain.from_iterable(items))
+        refuse((type(x) not in _DTYPES for x in items), "an element must be a number, but is {}")
+        dtype = (kind and kind.dtype) or _dtype_of(items)
+        rule = f"the file is read as {dtype}, which cannot hold {{}}"
+        refuse((not _holds(dtype, item) for item in items), rule)
+        return put_together(np.array(items, dtype), levels)
+
+
+def _dtype_of(numbers: list[Any]) -> str:
+    if numbers and isinstance(numbers[0], bool):
+        return "bool"
+    if not numbers or float in set(map(type, numbers)):
+        return "float64"
+    return "uint64" if max(numbers) >= 2**63 else "int64"
+
+
+def _holds(dtype: str, number: Any) -> bool:
+    if isinstance(number, bool) or dtype == "bool":
+        return isinstance(number, bool) and dtype == "bool"
+    if dtype == "float64":
+        return isinstance(number, float) or (abs(number) < 2**1023 and float(number) == number)
+    return isinstance(number, int) and 0 <= number + 2**63 * (dtype == "int64") < 2**64

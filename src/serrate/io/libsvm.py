@@ -1,0 +1,140 @@
+"""Reads libsvm's lines: labels, perhaps `qid:n`, and then `index:value` for each feature."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.backends.cpu import text as mark
+from serrate.base import checks
+from serrate.base.errors import named
+from serrate.containers.ragged import Ragged
+from serrate.containers.sparse.formats import Csr
+from serrate.io.formats import Path, as_path
+from serrate.io.text import Fault, Text
+from serrate.io.tokens import Tokens, first_of
+from serrate.io.work import gathered
+
+
+class Libsvm(NamedTuple):
+    """What `read_libsvm` returns."""
+
+    features: Csr
+    labels: Any  # a vector, or a Ragged if a row may have several
+    qids: NDArray[np.int64] | None
+    zero_based: bool
+
+
+class _Part(NamedTuple):
+    lengths: NDArray[Any]
+    indices: NDArray[Any]
+    values: NDArray[Any]
+    label_counts: NDArray[Any]
+    labels: NDArray[Any]
+    qids: NDArray[Any]
+
+
+class _Rules(NamedTuple):
+    least: int  # index
+    most: int | None
+    multilabel: bool
+    has_qids: bool | None = None
+
+
+def _refuse_repeats(tokens: Tokens, keys: NDArray[Any], indices: NDArray[Any]) -> None:
+    """A line's keys stand two tokens apart, and so may those of two lines with no label."""
+    falls = keys[1:][indices[1:] <= indices[:-1]]
+    if (tokens.marks[falls - 1] & mark.COLON).any():
+        rows = np.searchsorted(tokens.offsets, keys, "right")
+        order = np.lexsort((indices, rows))
+        repeats = (np.diff(rows[order]) == 0) & (np.diff(indices[order]) == 0)
+        tokens.refuse(repeats, keys[order[1:]], "the index {} stands twice in the line")
+
+
+def _labels(tokens: Tokens, is_label: NDArray[np.bool_], multilabel: bool) -> tuple[Any, Any]:
+    """Where the labels are, and how many each line has."""
+    labels, offsets = np.flatnonzero(is_label), tokens.offsets
+    before = np.searchsorted(labels, offsets)
+    counts = np.diff(before)
+    expected = np.repeat(offsets[:-1] - before[:-1], counts) + np.arange(len(labels))
+    tokens.refuse(labels != expected, labels, "a feature must be index:value, but is {}")
+    if not multilabel and (line := first_of(counts != 1)) is not None:
+        found = f"a line must have one label, but has {counts[line]}"
+        tokens.fail(offsets[line], f"{found}; if that is meant, read the file as multilabel")
+    return labels, counts
+
+
+def _parse(rules: _Rules, block: bytes) -> _Part:
+    tokens = Tokens(block, mark.LONE_SPACES if rules.multilabel else mark.NO_BLANKS)
+    is_value = tokens.marks & mark.COLON != 0
+    is_key = np.append(is_value[1:], False)[: len(is_value)]
+    tokens.refuse(is_key & is_value, slice(None), "{} has a colon on both sides")
+    labels, label_counts = _labels(tokens, ~(is_key | is_value), rules.multilabel)
+    queries, after_labels = tokens.marked(mark.QID), tokens.offsets[:-1] + label_counts
+    if len(queries) if rules.has_qids is None else rules.has_qids:
+        tokens.refuse(~np.isin(queries, after_labels), queries, "qid must follow the labels")
+        if (line := first_of(np.diff(np.searchsorted(queries, tokens.offsets)) == 0)) is not None:
+            start = np.append(tokens.starts, len(block) - 1)[tokens.offsets[line]]
+            raise Fault(start, "this line has no qid, but others have")
+    is_key[queries] = False
+    keys = np.flatnonzero(is_key)
+    indices = tokens.integers(keys, "an index")
+    remedy = "; the file may be zero-based" * rules.least
+    rule = f"an index must be at least {rules.least}, but is {{}}{remedy}"
+    tokens.refuse(indices < rules.least, keys, rule)
+    if rules.most is not None:
+        rule = f"an index must be at most {rules.most}, for so many columns, but is {{}}"
+        tokens.refuse(indices > rules.most, keys, rule)
+    _refuse_repeats(tokens, keys, indices)
+    return _Part(
+        np.diff(np.searchsorted(keys, tokens.offsets)),
+        indices.astype(np.int32) if indices.max(initial=0) < 2**31 else indices,
+        tokens.reals[1:][keys],
+        label_counts,
+        tokens.exact_reals(labels, "labels are float64"),
+        tokens.integers(queries + 1, "a qid"),
+    )
+
+
+def _read(path: str, rules: _Rules) -> _Part:
+    with Text(path) as text:
+        results = text.map(functools.partial(_parse, rules))
+        parts = gathered(results, lambda part: sum(vector.nbytes for vector in part), path)
+    return _Part(*map(np.concatenate, zip(*(parts or [_parse(rules, b"\n")]))))
+
+
+@named("read_libsvm")
+def read_libsvm(
+    path: Path,
+    *,
+    zero_based: bool | None = None,
+    columns: int | None = None,
+    multilabel: bool = False,
+) -> Libsvm:
+    """A libsvm file's `features`, `labels`, `qids` (or `None`) and `zero_based`.
+
+    Indices count from 1 unless a 0 appears, and the greatest sets the width. So pass the training
+    file's `zero_based` and width when you read the test file. With `multilabel`, the labels are
+    a `Ragged`.
+    """
+    path, multilabel = as_path(path), checks.flag(multilabel, "multilabel")
+    base = 0 if zero_based is None else 1 - checks.flag(zero_based, "zero_based")
+    columns = None if columns is None else checks.count(columns, "columns")
+    whole = _read(path, _Rules(base, None, multilabel))
+    rows, indices = len(whole.lengths), whole.indices
+    if zero_based is None:
+        base = min(int(indices.min(initial=1)), 1)
+    needed = int(indices.max(initial=base - 1)) + 1 - base
+    width = min(needed, checks.MAX_INDEX) if columns is None else columns
+    if needed > width or 0 < len(whole.qids) < rows:  # only now is it known what to look for
+        _read(path, _Rules(base, width - 1 + base, multilabel, len(whole.qids) > 0))
+        raise ValueError(f"{path} changed while it was being read")
+    kind = np.int32 if max(len(indices), width) < 2**31 else np.int64
+    offsets = np.append(0, whole.lengths.cumsum()).astype(kind)
+    indices -= base
+    features = Csr(offsets, indices.astype(kind, copy=False), whole.values, (rows, width))
+    labels = Ragged.from_lengths(whole.labels, whole.label_counts) if multilabel else whole.labels
+    return Libsvm(features, labels, whole.qids if len(whole.qids) else None, not base)

@@ -1,0 +1,31 @@
+"""Text with one row of numbers in each line."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from serrate.backends.cpu import text as mark
+from serrate.containers.ragged import Ragged
+from serrate.io.parts import Kind
+from serrate.io.text import Fault, shown
+from serrate.io.tokens import ALL, Tokens
+
+# A spreadsheet's cell in error would pass for a comment, and take the rest of its row along.
+_BAD_CELL = re.compile(rb"^[^#\n]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!))", re.MULTILINE)
+
+
+def parse_numbers(kind: Kind | None, block: bytes) -> Ragged:
+    """A block's rows, as `kind` or else as the first of int64, uint64 and float64 that fits."""
+    tokens = Tokens(block, mark.ALL_BLANKS)
+    tokens.require_plain()
+    if tokens.seen & mark.COMMENT and (cell := _BAD_CELL.search(block)):
+        raise Fault(cell.start(), f"{shown(cell[1])} is not a number")
+    if tokens.seen & mark.REAL or (kind and kind.dtype == "float64"):
+        values = tokens.exact_reals(ALL, "the file has decimals, so it is read as float64")
+    elif tokens.seen & mark.ODD or (kind and kind.dtype == "uint64"):
+        values = tokens.integers(ALL, "beside one beyond int64, every integer", np.uint64)
+    else:
+        values = tokens.integers(ALL, "a number")
+    return Ragged(values.copy(), tokens.offsets.copy())  # the scan's arrays have room to spare

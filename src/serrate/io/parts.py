@@ -1,0 +1,114 @@
+"""Runs of rows on NumPy: their type, and cutting and joining them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.containers.ragged import Ragged
+from serrate.dense.slicing import concat
+
+Levels = Sequence[NDArray[Any]]  # offsets, outermost first
+
+
+class Kind(NamedTuple):
+    """The type of some rows. Without a dtype they have no elements, and may have more levels."""
+
+    levels: int
+    trailing: tuple[int, ...]
+    dtype: str | None
+
+    def __str__(self) -> str:
+        return "lists of " * self.levels + f"{self.dtype or 'nothing'}{list(self.trailing) or ''}"
+
+    def admits(self, other: Kind) -> bool:
+        return self == other or (other.dtype is None and other.levels <= self.levels)
+
+
+def taken_apart(x: Ragged) -> tuple[NDArray[Any], Levels]:
+    levels = []
+    while isinstance(x, Ragged):
+        levels.append(x.offsets)
+        x = x.values
+    return x, levels
+
+
+def put_together(values: Any, levels: Levels) -> Ragged:
+    for offsets in reversed(levels):
+        values = Ragged(values, offsets)
+    whole: Ragged = values
+    return whole
+
+
+def kind_of(x: Ragged) -> Kind:
+    values, levels = taken_apart(x)
+    return Kind(len(levels), values.shape[1:], values.dtype.name if len(values) else None)
+
+
+def nbytes_of(x: Ragged) -> int:
+    values, levels = taken_apart(x)
+    return values.nbytes + sum(offsets.nbytes for offsets in levels)
+
+
+def as_kind(x: Ragged | None, kind: Kind) -> Ragged:
+    """`x`, which `kind` admits, with int64 offsets. `None` stands for no rows."""
+    values, levels = (np.empty(0), []) if x is None else taken_apart(x)
+    if not len(values):
+        values = np.empty((0, *kind.trailing), kind.dtype)
+    deeper = [np.zeros(1, np.int64)] * (kind.levels - len(levels))
+    return put_together(
+        values, [*(level.astype(np.int64, copy=False) for level in levels), *deeper]
+    )
+
+
+def joined(parts: Sequence[Ragged]) -> Ragged:
+    whole: Ragged = parts[0] if len(parts) == 1 else concat(list(parts))
+    return whole
+
+
+def regrouped(parts: Iterable[Ragged], rows: int) -> Iterator[Ragged]:
+    """The same rows, `rows` at a time and then the rest."""
+    held: list[Ragged] = []
+    room = rows
+    for part in parts:
+        start = 0
+        while len(part) - start >= room:
+            held.append(part[start : start + room])
+            start, room = start + room, rows
+            batch, held = joined(held), []
+            yield batch
+        if start < len(part):
+            held.append(part[start:])
+            room -= len(part) - start
+    if held:
+        yield joined(held)
+
+
+def batched(parts: Iterable[Ragged], numbers: int) -> Iterator[Ragged]:
+    """The same rows, with neighbours joined up to about so many numbers and rows together."""
+    held: list[Ragged] = []
+    total = 0
+    for part in parts:
+        size = taken_apart(part)[0].size + len(part)
+        if held and total + size > numbers:
+            yield joined(held)
+            held, total = [], 0
+        held.append(part)
+        total += size
+    if held:
+        yield joined(held)
+
+
+def by_size(x: Ragged, size: int = 1 << 18) -> Iterator[slice]:
+    """Ranges that cover the rows, each with about `size` numbers and rows together."""
+    values, levels = taken_apart(x)
+    ends = levels[0]
+    for offsets in levels[1:]:
+        ends = offsets[ends]
+    work = ends.astype(np.int64) * values[:1].size + np.arange(len(ends))
+    cuts = np.searchsorted(work, np.arange(0, work[-1], size))
+    return itertools.starmap(slice, itertools.pairwise(np.union1d(cuts, len(x)).tolist()))

@@ -1,0 +1,186 @@
+"""The rows of a file, a folder or a glob, whole or in parts."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from serrate.base import checks
+from serrate.containers.ragged import Ragged
+from serrate.io import json_lines
+from serrate.io.formats import RAGGED, as_path, files_of, format_of, named_format, require, size_of
+from serrate.io.number_lines import parse_numbers
+from serrate.io.parts import Kind, as_kind, joined, kind_of, nbytes_of
+from serrate.io.text import Text
+from serrate.io.work import gathered, in_order, require_memory
+
+if TYPE_CHECKING:
+    from serrate.io.tables import Group
+
+_WIDER = ("int64", "uint64", "float64")
+
+
+class Source(abc.ABC):
+    """Rows of one kind."""
+
+    files: list[str]
+    column: str | None
+
+    @abc.abstractmethod
+    def survey(self) -> tuple[int, Kind]:
+        """The number of rows, and their kind. Text is read to find them."""
+
+    @abc.abstractmethod
+    def parts(self) -> Iterator[Ragged]:
+        """The rows, a few megabytes at a time."""
+
+    @abc.abstractmethod
+    def read(self) -> Ragged:
+        """All the rows."""
+
+
+def _chosen(path: str, column: str | None, others: Mapping[str, str | None]) -> str:
+    """`others` has each column's type, or `None` for one that holds lists of numbers."""
+    usable = [name for name, kind in others.items() if kind is None]
+    if column is None and len(usable) == 1:
+        return usable[0]
+    if column in usable:
+        return column
+    listed = f"the columns with lists of numbers are {', '.join(map(repr, usable))}"
+    if not usable:
+        kinds = ", ".join(f"{name!r} holds {kind}" for name, kind in list(others.items())[:20])
+        listed = f"no column holds lists of numbers ({kinds})"
+    if column is None:
+        raise ValueError(f"{path}: {'choose a column: ' * bool(usable)}{listed}")
+    is_struct = any(name.startswith(f"{column}.") for name in others)
+    if holds := others.get(column, "structs" if is_struct else None):
+        raise ValueError(f"{path}: column {column!r} holds {holds}, not lists of numbers; {listed}")
+    raise ValueError(f"{path}: there is no column {column!r}; {listed}")
+
+
+class Tables(Source):
+    """Parquet or Arrow files, whose schemas give the kind."""
+
+    def __init__(self, files: list[str], format: str, column: str | None, nulls: bool) -> None:
+        require("pyarrow", f"reading {format.title()}")
+        from serrate.io.tables import Table
+
+        self.files, self.null_rows_are_empty = files, nulls
+        self.groups: list[Group] = []
+        kinds: dict[Kind, str] = {}
+        for path in files:
+            table = Table(path, format)
+            others = {name: None if c.kind else str(c.type) for name, c in table.columns.items()}
+            self.column = column = _chosen(path, column, others)
+            kinds.setdefault(table.columns[column].kind or Kind(1, (), None), path)
+            self.groups += table.groups(column)
+        self.kind = max(kinds, key=lambda kind: (kind.dtype is not None, kind.levels))
+        for kind, path in kinds.items():
+            if not self.kind.admits(kind):
+                found = f"{kinds[self.kind]} has {self.kind} and {path} has {kind}"
+                raise ValueError(f"column {column!r} must have one type, but {found}")
+
+    def survey(self) -> tuple[int, Kind]:
+        return sum(group.rows for group in self.groups), self.kind
+
+    def parts(self) -> Iterator[Ragged]:
+        return parts_of(self.groups, self.kind, self.null_rows_are_empty, {})
+
+    def read(self) -> Ragged:
+        return read_groups(self.groups, self.kind, self.null_rows_are_empty)
+
+
+def parts_of(
+    groups: list[Group], kind: Kind, nulls: bool, opened: dict[str, Any]
+) -> Iterator[Ragged]:
+    return (as_kind(part, kind) for group in groups for part in group.read(nulls, opened))
+
+
+def read_groups(groups: list[Group], kind: Kind, null_rows_are_empty: bool) -> Ragged:
+    slots, rows = sum(group.slots for group in groups), sum(group.rows for group in groups)
+    if slots:
+        what = f"{groups[0].path}: by the footers, reading {rows} rows with {slots} values"
+        nbytes = 2 * (slots * np.dtype(kind.dtype).itemsize + 8 * rows)
+        require_memory(nbytes, what, "; iter_ragged reads in batches")
+    opened: dict[str, Any] = {}
+    read = in_order(lambda g: list(parts_of([g], kind, null_rows_are_empty, opened)), groups)
+    return joined([part for parts in read for part in parts] or [as_kind(None, kind)])
+
+
+class Texts(Source):
+    """Files of lines, whose kind shows only once all are read."""
+
+    def __init__(self, files: list[str], format: str, column: str | None, nulls: bool) -> None:
+        self.files = files
+        self._parse: Callable[[Kind | None, bytes], Ragged] = parse_numbers
+        fields = None
+        if format == "jsonl":
+            fields, path = next(
+                ((f, p) for p in files if (f := json_lines.columns_of(p))), (None, "")
+            )
+            column = _chosen(path, column, fields) if fields else column
+            self._parse = json_lines.JsonLines(column, nulls)
+        if column is not None and not fields and any(map(size_of, files)):
+            raise ValueError(f"{files[0]}: its lines have no columns, but {column!r} was asked for")
+        self.column = column
+
+    def _parsed(self, kind: Kind | None) -> Iterator[Ragged]:
+        for path in self.files:
+            with Text(path) as text:
+                yield from text.map(functools.partial(self._parse, kind))
+
+    @functools.cached_property
+    def _survey(self) -> tuple[int, Kind]:
+        found = [(len(part), kind_of(part)) for part in self._parsed(None)]
+        return sum(rows for rows, _ in found), _common(kind for _, kind in found)
+
+    def survey(self) -> tuple[int, Kind]:
+        return self._survey
+
+    def parts(self) -> Iterator[Ragged]:
+        kind = self.survey()[1]
+        return (as_kind(part, kind) for part in self._parsed(kind))
+
+    def read(self) -> Ragged:
+        parts = gathered(self._parsed(None), nbytes_of, self.files[0])
+        kind = _common(map(kind_of, parts))
+        if not all(kind.admits(kind_of(part)) for part in parts):
+            parts.clear()  # the parser converts them, or names the line where it cannot
+            parts = gathered(self._parsed(kind), nbytes_of, self.files[0])
+        return joined([as_kind(part, kind) for part in parts] or [as_kind(None, kind)])
+
+
+def _common(kinds: Iterable[Kind]) -> Kind:
+    """The first kind with elements, widened to the numbers of the others."""
+    distinct = list(dict.fromkeys(kinds))
+    filled = [kind for kind in distinct if kind.dtype]
+    if not filled:
+        return max(distinct, key=lambda kind: kind.levels, default=Kind(1, (), None))
+    dtypes = [kind.dtype for kind in filled if kind.dtype in _WIDER]
+    return (
+        filled[0]
+        if filled[0].dtype == "bool"
+        else filled[0]._replace(dtype=max(dtypes, key=_WIDER.index))
+    )
+
+
+def open_rows(path: Any, column: str | None, nulls: str, format: str | None) -> Source:
+    path = as_path(path)
+    if column is not None and not isinstance(column, str):
+        raise TypeError(f"column must be a name, but is {checks.describe(column)}")
+    empty = checks.choice(nulls, "nulls", ("error", "empty")) == "empty"
+    files = files_of(path, format and checks.choice(format, "format", RAGGED))
+    default = None if files == [path] else "parquet"
+    found = {
+        format_of(f, format or (None if named_format(f) else default), RAGGED): f for f in files
+    }
+    if len(found) > 1:
+        raise ValueError(
+            f"the files must have one format, but {' and '.join(found.values())} differ"
+        )
+    (format,) = found
+    return (Tables if format in ("parquet", "arrow") else Texts)(files, format, column, empty)

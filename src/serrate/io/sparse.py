@@ -1,0 +1,90 @@
+"""`read_sparse` and `write_sparse`."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from serrate.base.errors import named
+from serrate.base.memory import in_words
+from serrate.containers.sparse.formats import Csr
+from serrate.containers.sparse.native import assparse
+from serrate.io.atomic import writing
+from serrate.io.formats import SPARSE, Path, as_path, format_of, require, size_of
+from serrate.io.market import read_market
+from serrate.io.work import require_memory
+
+
+def _claimed_bytes(archive: zipfile.ZipFile, size: int) -> int:
+    """Of all its arrays, whose headers NumPy would trust when it allocates."""
+    for member in archive.infolist():
+        with archive.open(member) as file:
+            is_old = npy.read_magic(file) == (1, 0)
+            read = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+            shape, _, dtype = read(file)
+            held = member.file_size - file.tell()
+        if dtype.hasobject:
+            raise ValueError(f"{member.filename} holds pickled objects, which are never loaded")
+        held = min(held, 1032 * size)  # deflate packs at most that many bytes into one
+        if (claimed := math.prod(shape) * dtype.itemsize) > held:
+            found = f"claims {in_words(claimed)}, but holds at most {in_words(held)}"
+            raise ValueError(f"{member.filename} {found}")
+    return sum(member.file_size for member in archive.infolist())
+
+
+def _read_npz(path: str) -> Csr:
+    scipy, size = require("scipy.sparse", "a .npz file"), size_of(path)
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                require_memory(_claimed_bytes(archive, size), "the matrix")
+            file.seek(0)
+            matrix = as_matrix(scipy.load_npz(file), "the array")
+        except MemoryError as error:
+            raise MemoryError(f"{path}: {error}") from None
+        except Exception as error:  # zipfile, NumPy and SciPy have a dozen kinds for a bad file
+            raise ValueError(f"{path} is not a whole sparse matrix of SciPy's: {error}") from None
+    return matrix
+
+
+@named("read_sparse")
+def read_sparse(path: Path, *, format: str | None = None) -> Csr:
+    """A matrix from Matrix Market (`format="mtx"`) or from SciPy's `.npz`.
+
+    A symmetry is expanded, entries that are given twice are added, and the zeros of the array
+    form are left out.
+    """
+    path = as_path(path)
+    return read_market(path) if format_of(path, format, SPARSE) == "mtx" else _read_npz(path)
+
+
+def as_matrix(x: Any, argument: str) -> Csr:
+    """On NumPy, and in a dtype that SciPy has."""
+    x = assparse(x)
+    if len(x.shape) != 2 or x.sparse_dim != 2:
+        found = f"has shape {x.shape} with {x.sparse_dim}"
+        raise ValueError(f"{argument} must have two axes, both sparse, but {found}")
+    matrix: Csr = x.to("numpy").to_csr()
+    is_half = matrix.dtype.name in ("float16", "bfloat16")
+    return matrix.with_values(matrix.values.astype(np.float32)) if is_half else matrix
+
+
+@named("write_sparse")
+def write_sparse(path: Path, x: Any, *, format: str | None = None) -> None:
+    """Write a sparse matrix as Matrix Market or as SciPy's `.npz`, atomically and exactly."""
+    path = as_path(path)
+    format, x = format_of(path, format, SPARSE), as_matrix(x, "x")
+    scipy = require("scipy.io" if format == "mtx" else "scipy.sparse", f"writing .{format}")
+    with writing(path) as file:
+        if format == "npz":
+            scipy.save_npz(file, x.to_native())
+            return
+        # The shortest digits of a float32 would be read as another float64.
+        wide = {"f": "float64", "c": "complex128"}.get(x.dtype.kind, "int64")
+        if x.dtype == np.uint64 and x.values.max(initial=0) >= 2**63:
+            wide = "uint64"
+        scipy.mmwrite(file, x.with_values(x.values.astype(wide)).to_native(), symmetry="general")

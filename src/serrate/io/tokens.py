@@ -1,0 +1,113 @@
+"""The numbers in a block of text, and the checks that the text formats share."""
+
+from __future__ import annotations
+
+import math
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serrate.backends.cpu import text as mark
+from serrate.io.text import Fault, shown
+
+Which = slice | NDArray[np.intp]  # some of a block's tokens
+ALL = slice(None)
+EXACT = 2.0**53  # float64 holds every integer below this
+
+_WORD = re.compile(rb"[^ \t\n,;:]*")
+_NUMBER = re.compile(
+    rb"[+-]?(?:(?P<integer>\d++)|(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|(?P<name>inf(?:inity)?|nan))"
+    rb"(?=[ \t\n,;:]|(?<=\d)#)",
+    re.IGNORECASE,
+)
+_FORTRAN = bytes.maketrans(b"dD", b"ee")
+
+
+def first_of(flags: NDArray[np.bool_]) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
+
+
+class Tokens:
+    """`reals` has every token's value. `ODD` stays only on integers that int64 cannot hold."""
+
+    def __init__(self, block: bytes, blanks: int, percent_anywhere: bool = False) -> None:
+        self.block = block
+        found = mark.scan(block, blanks, percent_anywhere)
+        self._integers, self.reals, self.starts, self.marks, self.offsets, self.seen = found
+        if self.seen & mark.ODD:
+            for token in self.marked(mark.ODD).tolist():
+                self._settle(token)
+            self.seen = self.seen & mark.COMMENT | int(np.bitwise_or.reduce(self.marks))
+
+    def marked(self, marks: int) -> NDArray[np.intp]:
+        return np.flatnonzero(self.marks & marks if self.seen & marks else [])
+
+    def _settle(self, token: int) -> None:
+        """Convert what the kernel would not: infinity, NaN, extremes and near ties."""
+        if not (match := _NUMBER.match(self.block, self.starts[token])):
+            if self.text(token):
+                self.fail(token, "{} is not a number")
+            self.fail(token, f"a number is missing beside {chr(self.block[self.starts[token]])!r}")
+        self.reals[token] = value = float(match[0].translate(_FORTRAN))
+        if math.isinf(value) and not match["name"]:
+            self.fail(token, "{} is beyond the range of float64")
+        if not match["integer"]:
+            self.marks[token] ^= mark.ODD | mark.REAL
+
+    def text(self, token: int) -> bytes:
+        start = self.starts[token]
+        match = _NUMBER.match(self.block, start) or _WORD.match(self.block, start)
+        return match[0] if match else b""
+
+    def _exactly(self, token: int) -> Decimal:
+        try:
+            return Decimal(self.text(token).translate(_FORTRAN).decode())
+        except InvalidOperation:  # an exponent of more than 18 digits
+            return Decimal("nan")
+
+    def fail(self, token: int, cause: str) -> NoReturn:
+        """`{}` in `cause` stands for the token."""
+        raise Fault(self.starts[token], cause.replace("{}", shown(self.text(token))))
+
+    def refuse(self, flags: NDArray[np.bool_], which: Which, cause: str) -> None:
+        """Fail at the first of the tokens `which` that is flagged."""
+        if (place := first_of(flags)) is not None:
+            self.fail(np.arange(len(self.marks))[which][place], cause)
+
+    def require_plain(self) -> None:
+        """Only numbers, separated in one way in each line."""
+        for token in self.marked(mark.COLON | mark.QID)[:1]:
+            self.fail(token, "there is a colon at {}; if this is a libsvm file, read it as one")
+        for token in self.marked(mark.MIXED)[:1]:
+            cause = "commas and other separators are mixed, so a comma may be part of a number"
+            self.fail(token, f"{cause}; write a decimal point, and no thousands separator")
+
+    def integers(self, which: Which, what: str, dtype: Any = np.int64) -> NDArray[Any]:
+        """Whole numbers in any notation, such as `1e3`. They never pass through a float."""
+        values: NDArray[Any] = self._integers[which].view(dtype)
+        doubtful = self.marks[which] & (mark.REAL | mark.ODD)
+        if dtype == np.uint64:
+            doubtful |= self.reals[which] < 0
+        if doubtful.any():
+            tokens, limits = np.arange(len(self.marks))[which], np.iinfo(dtype)
+            for place in np.flatnonzero(doubtful).tolist():
+                exact = self._exactly(tokens[place])
+                if not exact.is_finite() or exact != exact.to_integral_value():
+                    self.fail(tokens[place], f"{what} must be a whole number, but is {{}}")
+                if not limits.min <= (whole := int(exact)) <= limits.max:
+                    self.fail(tokens[place], f"{what} must fit in {limits.dtype}, but is {{}}")
+                values[place] = whole
+        return values
+
+    def exact_reals(self, which: Which, why: str) -> NDArray[np.float64]:
+        """Numbers as float64, unless that would round one that is written as an integer."""
+        values = self.reals[which]
+        if (large := np.abs(values) >= EXACT).any():
+            tokens = np.arange(len(self.marks))[which][large]
+            for token in tokens[self.marks[tokens] & mark.REAL == 0].tolist():
+                if self._exactly(token) != Decimal(self.reals[token]):
+                    self.fail(token, f"{why}, which cannot hold the integer {{}} exactly")
+        return values

@@ -1,0 +1,103 @@
+"""Padding and packing one window of rows at a time, and writing the results."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from serrate.containers.ragged import Ragged
+from serrate.io.atomic import part_in, writing
+from serrate.io.tokens import first_of
+from serrate.io.writers import Batch, write_table
+from serrate.ragged.packing import pack
+from serrate.ragged.padding import pad
+
+# Each window leaves about half a bin empty, which is under 1% if a bin holds up to 300 rows.
+WINDOW = 16384
+
+
+class Totals(NamedTuple):
+    """What became of the rows. The last three count elements."""
+
+    rows: int = 0
+    bins: int = 0  # the rows that were written
+    kept: int = 0
+    cut: int = 0
+    filled: int = 0
+
+
+Job: TypeAlias = Callable[[int, Ragged], tuple[Batch, Totals]]  # takes its first row's number too
+
+
+def added(totals: Iterable[Totals]) -> Totals:
+    return Totals(*map(sum, zip(*totals)))
+
+
+def require_one_level(x: Ragged) -> None:
+    if isinstance(x.values, Ragged):
+        raise ValueError("the rows must have one ragged level, but are lists of lists")
+
+
+def require_short(x: Ragged, first: int, limit: int, overlong: str) -> None:
+    """The operators would number the row within its window."""
+    if overlong == "error" and x.max_length > limit:
+        row = first_of(x.lengths > limit) or 0
+        found = f"row {first + row} has {x.lengths[row]} elements, more than {limit}"
+        raise ValueError(f"{found}; set overlong to say what becomes of such rows")
+
+
+def _totals(x: Ragged, result: Any, kept: int) -> Totals:
+    cells = math.prod(result.shape[:2])
+    return Totals(len(x), len(result), kept, len(x.values) - kept, cells - kept)
+
+
+def pack_window(
+    first: int, x: Ragged, *, capacity: int, fill: Any, overlong: str
+) -> tuple[Batch, Totals]:
+    require_one_level(x)
+    require_short(x, first, capacity, overlong)
+    packed = pack(x, capacity, fill=fill, overlong=overlong)
+    batch = {name: getattr(packed, name) for name in ("values", "positions", "segments", "row_ids")}
+    np.add(batch["row_ids"], first, out=batch["row_ids"], where=batch["row_ids"] >= 0)
+    return batch, _totals(x, packed.values, len(x.values) - packed.dropped)
+
+
+def pad_window(
+    first: int, x: Ragged, *, length: int, overlong: str, **options: Any
+) -> tuple[Batch, Totals]:
+    require_one_level(x)
+    require_short(x, first, length, overlong)
+    values, lengths = pad(x, length, overlong=overlong, **options), np.minimum(x.lengths, length)
+    return {"values": values, "lengths": lengths}, _totals(x, values, int(lengths.sum()))
+
+
+def write_file(path: str, format: str, rows: int, batches: Iterable[Batch]) -> None:
+    """There must be a batch. `.npy` holds only the values, and must know their `rows` ahead."""
+    with writing(path) as file:
+        if format != "npy":
+            write_table(file, format, batches)
+            return
+        arrays = (batch["values"] for batch in batches)
+        first = next(arrays)
+        header = {
+            "descr": first.dtype.str,
+            "fortran_order": False,
+            "shape": (rows, *first.shape[1:]),
+        }
+        np.lib.format.write_array_header_1_0(file, header)
+        for array in itertools.chain([first], arrays):
+            file.write(array.reshape(-1).view(np.uint8).data)
+            rows -= len(array)
+        if rows:
+            raise ValueError("the input changed while it was being read")
+
+
+def write_part(job: Job, folder: str, window: int, first: int, x: Ragged) -> Totals:
+    """Running it twice does no harm, as happens when a worker dies."""
+    batch, totals = job(first, x)
+    write_file(part_in(folder, first // window), "parquet", totals.bins, [batch])
+    return totals

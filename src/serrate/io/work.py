@@ -1,0 +1,53 @@
+"""Reading in pieces: on several threads, and within the free memory."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from serrate.backends.cpu.launcher import get_num_threads
+from serrate.base import machine
+from serrate.base.memory import CHECKED_BYTES, in_words
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def in_order(function: Callable[[A], B], items: Iterable[A]) -> Generator[B, None, None]:
+    """`map`, for a function that releases the GIL. Only a few items are taken ahead."""
+    threads, rest = get_num_threads(), iter(items)
+    first = list(itertools.islice(rest, 2))
+    if threads == 1 or len(first) < 2:
+        yield from map(function, itertools.chain(first, rest))
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        running = collections.deque(pool.submit(function, item) for item in first)
+        for item in rest:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def require_memory(nbytes: int, what: str, remedy: str = "") -> None:
+    if nbytes >= CHECKED_BYTES and nbytes > (free := machine.free_memory()):
+        found = f"{in_words(nbytes)}, but only {in_words(free)} of memory is free"
+        raise MemoryError(f"{what} needs {found}{remedy}")
+
+
+def gathered(parts: Iterable[A], nbytes: Callable[[A], int], path: str) -> list[A]:
+    """All of `parts`, unless there would be no room to join them. No header gave their size."""
+    kept, total, checked = [], 0, 0
+    for part in parts:
+        kept.append(part)
+        total += nbytes(part)
+        if total > checked + CHECKED_BYTES:
+            require_memory(checked := total, f"{path}: joining what has been read so far")
+    return kept
