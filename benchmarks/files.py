@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
@@ -26,9 +29,8 @@ from sklearn.datasets import load_svmlight_file
 import serrate as sr
 from benchmarks import inputs
 from benchmarks.report import milliseconds, table, verdict
-from benchmarks.timing import medians
 
-MOST_ROUNDS = 7
+MOST_ROUNDS, SECONDS = 15, 6  # after three rounds, a workload that has had its seconds stops
 
 
 def _matrix(nnz: int) -> sr.Csr:
@@ -134,9 +136,14 @@ def _measure(number: int, rounds: int) -> list[str]:
     pyarrow.set_cpu_count(sr.get_num_threads())
     with tempfile.TemporaryDirectory() as folder:
         work.write(path := Path(folder) / f"data.{work.extension}")
-        _require_equal(work.ours(path), work.theirs(path))
-        sides = {"ours": lambda: work.ours(path), "peer": lambda: work.theirs(path)}
-        times = medians(sides, min(rounds, MOST_ROUNDS if work.target == 0.8 else 3))
+        _require_equal(work.ours(path), work.theirs(path))  # which is also the warm-up
+        samples: dict[Any, list[float]] = {work.ours: [], work.theirs: []}
+        for turn in range(min(rounds, MOST_ROUNDS)):
+            for read in list(samples)[:: 1 if turn % 2 else -1]:
+                samples[read].append(timeit.timeit(functools.partial(read, path), number=1))
+            if turn >= 2 and sum(map(sum, samples.values())) > SECONDS:
+                break
+        times = dict(zip(("ours", "peer"), map(statistics.median, samples.values())))
         megabytes = path.stat().st_size / 1e6
     ratio = times["peer"] / times["ours"]
     return [

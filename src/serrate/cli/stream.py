@@ -19,7 +19,7 @@ from serrate.io import windows
 from serrate.io.atomic import writing_folder
 from serrate.io.formats import extensions, format_of, require
 from serrate.io.parts import as_kind, regrouped
-from serrate.io.sources import Source, Tables
+from serrate.io.sources import Source
 from serrate.io.windows import Job, Totals
 from serrate.io.writers import GROUP_NUMBERS, Batch
 
@@ -42,10 +42,10 @@ class _Here:
 
 
 class _Cluster(_Here):
-    def __init__(self, source: Tables, client: Any) -> None:
-        from serrate.dask.creation import from_tables
+    def __init__(self, source: Any, client: Any) -> None:
+        from serrate.dask.creation import from_source
 
-        self.source, self.client, self.rows = source, client, from_tables(source)
+        self.source, self.client, self.rows = source, client, from_source(source)
 
     def longest(self) -> int:
         return self.rows._longest()
@@ -67,8 +67,8 @@ def _runner(source: Source, address: str | None) -> Iterator[_Here]:
     if address is None:
         yield _Here(source)
         return
-    if not isinstance(source, Tables):
-        raise ValueError("a cluster cannot share out text; first run serrate convert to Parquet")
+    if not hasattr(source, "groups"):
+        raise ValueError("a cluster reads only Parquet; first run serrate convert")
     with require("distributed", "--scheduler").Client(address) as client:
         yield _Cluster(source, client)
 

@@ -2,7 +2,8 @@
 
 from serrate.io.formats import require as _require
 
-_require("dask.array", "serrate.dask")
+for _module in ("dask.array", "pyarrow"):
+    _require(_module, "serrate.dask")
 
 from serrate.dask.collections import Csr, Ragged  # noqa: E402
 from serrate.dask.creation import from_ragged, from_sparse, read_parquet  # noqa: E402

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from dask.base import tokenize
@@ -20,10 +20,9 @@ from serrate.dask.collections import Csr, Ragged
 from serrate.dask.tasks import rows_of, task
 from serrate.io.formats import Path, as_path
 from serrate.io.parts import as_kind
-from serrate.io.sources import Tables, open_rows, read_groups
-
-if TYPE_CHECKING:
-    from serrate.io.tables import Group
+from serrate.io.sources import open_rows
+from serrate.io.table_sources import Parquets, read_groups
+from serrate.io.tables import Group
 
 BLOCKSIZE = "32MiB"
 
@@ -41,14 +40,12 @@ def _runs(groups: list[Group], itemsize: int, blocksize: int) -> list[list[Group
     return runs
 
 
-def from_tables(source: Tables, blocksize: int | str = BLOCKSIZE) -> Ragged:
+def from_source(source: Parquets, blocksize: int | str = BLOCKSIZE) -> Ragged:
     size = checks.count(
         parse_bytes(blocksize) if isinstance(blocksize, str) else blocksize, "blocksize", 1
     )
     kind, nulls = source.kind, source.null_rows_are_empty
-    # A worker has a working folder of its own.
-    groups = [group._replace(path=os.path.abspath(group.path)) for group in source.groups]
-    runs = _runs(groups, np.dtype(kind.dtype).itemsize, size)
+    runs = _runs(source.groups, np.dtype(kind.dtype).itemsize, size)
     versions = [
         (os.path.abspath(p), (s := os.stat(p)).st_mtime_ns, s.st_size) for p in source.files
     ]
@@ -69,8 +66,8 @@ def read_parquet(
     A partition is as many whole row groups as fit in `blocksize` once decoded, and at least one.
     """
     source = open_rows(as_path(path), column, nulls, "parquet")
-    assert isinstance(source, Tables)
-    return from_tables(source, blocksize)
+    assert isinstance(source, Parquets)
+    return from_source(source, blocksize)
 
 
 def _cut(kind: type, x: Any, npartitions: int) -> Any:

@@ -147,10 +147,11 @@ def _entries(header: _Header, block: bytes) -> tuple[list[NDArray[Any]], NDArray
     for axis, name in enumerate(("row", "column") if header.indexed else ()):
         which, size = slice(axis, None, width), header.shape[axis]
         indices = tokens.integers(which, f"a {name}") - 1
-        rule = f"a {name} must be from 1 to {size}, but is {{}}"
-        tokens.refuse(indices.view(np.uint64) >= size, which, rule)
+        if (unsigned := indices.view(np.uint64)).max(initial=0) >= size:
+            rule = f"a {name} must be from 1 to {size}, but is {{}}"
+            tokens.refuse(unsigned >= size, which, rule)
         vectors.append(indices.astype(header.index_type))
-    return [*vectors, _values(tokens, header)], tokens.starts[::width]
+    return [*vectors, _values(tokens, header).copy()], tokens.starts[::width].copy()
 
 
 def _place(path: str, header: _Header, entry: int) -> str:

@@ -28,4 +28,4 @@ def parse_numbers(kind: Kind | None, block: bytes) -> Ragged:
         values = tokens.integers(ALL, "beside one beyond int64, every integer", np.uint64)
     else:
         values = tokens.integers(ALL, "a number")
-    return Ragged(values.copy(), tokens.offsets.copy())  # the scan's arrays have room to spare
+    return Ragged(values.copy(), tokens.offsets.copy())

@@ -57,12 +57,24 @@ def nbytes_of(x: Ragged) -> int:
 def as_kind(x: Ragged | None, kind: Kind) -> Ragged:
     """`x`, which `kind` admits, with int64 offsets. `None` stands for no rows."""
     values, levels = (np.empty(0), []) if x is None else taken_apart(x)
+    if x is not None and len(values) and all(level.dtype == np.int64 for level in levels):
+        return x
     if not len(values):
         values = np.empty((0, *kind.trailing), kind.dtype)
     deeper = [np.zeros(1, np.int64)] * (kind.levels - len(levels))
     return put_together(
         values, [*(level.astype(np.int64, copy=False) for level in levels), *deeper]
     )
+
+
+def joined_levels(structures: Sequence[Levels]) -> Levels:
+    levels = []
+    for runs in zip(*structures):
+        bases = itertools.accumulate((int(run[-1]) for run in runs), initial=0)
+        levels.append(
+            np.concatenate([[0], *(run[1:] + np.int64(b) for run, b in zip(runs, bases))])
+        )
+    return levels
 
 
 def joined(parts: Sequence[Ragged]) -> Ragged:

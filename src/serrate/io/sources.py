@@ -5,9 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from serrate.base import checks
 from serrate.containers.ragged import Ragged
@@ -16,10 +14,7 @@ from serrate.io.formats import RAGGED, as_path, files_of, format_of, named_forma
 from serrate.io.number_lines import parse_numbers
 from serrate.io.parts import Kind, as_kind, joined, kind_of, nbytes_of
 from serrate.io.text import Text
-from serrate.io.work import gathered, in_order, require_memory
-
-if TYPE_CHECKING:
-    from serrate.io.tables import Group
+from serrate.io.work import gathered
 
 _WIDER = ("int64", "uint64", "float64")
 
@@ -43,7 +38,7 @@ class Source(abc.ABC):
         """All the rows."""
 
 
-def _chosen(path: str, column: str | None, others: Mapping[str, str | None]) -> str:
+def chosen_column(path: str, column: str | None, others: Mapping[str, str | None]) -> str:
     """`others` has each column's type, or `None` for one that holds lists of numbers."""
     usable = [name for name, kind in others.items() if kind is None]
     if column is None and len(usable) == 1:
@@ -62,55 +57,6 @@ def _chosen(path: str, column: str | None, others: Mapping[str, str | None]) -> 
     raise ValueError(f"{path}: there is no column {column!r}; {listed}")
 
 
-class Tables(Source):
-    """Parquet or Arrow files, whose schemas give the kind."""
-
-    def __init__(self, files: list[str], format: str, column: str | None, nulls: bool) -> None:
-        require("pyarrow", f"reading {format.title()}")
-        from serrate.io.tables import Table
-
-        self.files, self.null_rows_are_empty = files, nulls
-        self.groups: list[Group] = []
-        kinds: dict[Kind, str] = {}
-        for path in files:
-            table = Table(path, format)
-            others = {name: None if c.kind else str(c.type) for name, c in table.columns.items()}
-            self.column = column = _chosen(path, column, others)
-            kinds.setdefault(table.columns[column].kind or Kind(1, (), None), path)
-            self.groups += table.groups(column)
-        self.kind = max(kinds, key=lambda kind: (kind.dtype is not None, kind.levels))
-        for kind, path in kinds.items():
-            if not self.kind.admits(kind):
-                found = f"{kinds[self.kind]} has {self.kind} and {path} has {kind}"
-                raise ValueError(f"column {column!r} must have one type, but {found}")
-
-    def survey(self) -> tuple[int, Kind]:
-        return sum(group.rows for group in self.groups), self.kind
-
-    def parts(self) -> Iterator[Ragged]:
-        return parts_of(self.groups, self.kind, self.null_rows_are_empty, {})
-
-    def read(self) -> Ragged:
-        return read_groups(self.groups, self.kind, self.null_rows_are_empty)
-
-
-def parts_of(
-    groups: list[Group], kind: Kind, nulls: bool, opened: dict[str, Any]
-) -> Iterator[Ragged]:
-    return (as_kind(part, kind) for group in groups for part in group.read(nulls, opened))
-
-
-def read_groups(groups: list[Group], kind: Kind, null_rows_are_empty: bool) -> Ragged:
-    slots, rows = sum(group.slots for group in groups), sum(group.rows for group in groups)
-    if slots:
-        what = f"{groups[0].path}: by the footers, reading {rows} rows with {slots} values"
-        nbytes = 2 * (slots * np.dtype(kind.dtype).itemsize + 8 * rows)
-        require_memory(nbytes, what, "; iter_ragged reads in batches")
-    opened: dict[str, Any] = {}
-    read = in_order(lambda g: list(parts_of([g], kind, null_rows_are_empty, opened)), groups)
-    return joined([part for parts in read for part in parts] or [as_kind(None, kind)])
-
-
 class Texts(Source):
     """Files of lines, whose kind shows only once all are read."""
 
@@ -122,7 +68,7 @@ class Texts(Source):
             fields, path = next(
                 ((f, p) for p in files if (f := json_lines.columns_of(p))), (None, "")
             )
-            column = _chosen(path, column, fields) if fields else column
+            column = chosen_column(path, column, fields) if fields else column
             self._parse = json_lines.JsonLines(column, nulls)
         if column is not None and not fields and any(map(size_of, files)):
             raise ValueError(f"{files[0]}: its lines have no columns, but {column!r} was asked for")
@@ -183,4 +129,9 @@ def open_rows(path: Any, column: str | None, nulls: str, format: str | None) -> 
             f"the files must have one format, but {' and '.join(found.values())} differ"
         )
     (format,) = found
-    return (Tables if format in ("parquet", "arrow") else Texts)(files, format, column, empty)
+    if format not in ("parquet", "arrow"):
+        return Texts(files, format, column, empty)
+    require("pyarrow", f"reading {format.title()}")
+    from serrate.io.table_sources import Arrows, Parquets
+
+    return (Arrows if format == "arrow" else Parquets)(files, column, empty)

@@ -31,7 +31,10 @@ def first_of(flags: NDArray[np.bool_]) -> int | None:
 
 
 class Tokens:
-    """`reals` has every token's value. `ODD` stays only on integers that int64 cannot hold."""
+    """`reals` has every token's value. `ODD` stays only on integers that int64 cannot hold.
+
+    The arrays, and slices of them, last only until this thread makes other `Tokens`.
+    """
 
     def __init__(self, block: bytes, blanks: int, percent_anywhere: bool = False) -> None:
         self.block = block

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,8 @@ from serrate.base.dtypes import UINT8
 from serrate.base.memory import require_room
 from serrate.base.view import address_of
 
-# A token's marks. The first three say what stands between it and the token before.
-BLANK, COMMA, COLON = 1, 2, 4
+# A token's marks. The first two say what stands between it and the token before.
+COMMA, COLON = 2, 4
 REAL = 8  # written with a point or an exponent
 QID = 16  # the word before a libsvm query's id
 ODD = 32  # not a number, or one that the kernel cannot convert with certainty
@@ -27,6 +28,9 @@ NO_BLANKS, ALL_BLANKS, LONE_SPACES = range(3)
 
 LEAST_POWER, MOST_POWER = -326, 308  # of ten. Beyond them, no 19 digits make a normal float64.
 POWER_WORDS, SMALL_POWERS = 3, 9
+
+MOST_KEPT_BYTES = 2 << 20  # of text, whose arrays a thread keeps for its next scan
+_KEPT = threading.local()
 
 
 class Scan(NamedTuple):
@@ -49,14 +53,32 @@ def _powers() -> NDArray[np.uint64]:
     return np.array(table, np.uint64)
 
 
+def _arrays(size: int) -> list[NDArray[Any]]:
+    """Room for a text and for its scan. Fresh pages would cost as much as the scan itself."""
+    if getattr(_KEPT, "size", -1) >= size:
+        return list(_KEPT.arrays)
+    size += size // 8
+    tokens = 2 * size // 3 + 1  # the densest lines are `1:`, whose missing value is a token
+    require_room([((25 * tokens + 9 * size,), UINT8)])
+    arrays = [
+        np.empty(size + 8, np.uint8),  # digits are read eight at a time
+        *(np.empty(tokens, kind) for kind in (np.int64, np.float64, np.int64, np.uint8)),
+        np.empty(size + 1, np.int64),
+    ]
+    if size <= MOST_KEPT_BYTES:
+        _KEPT.size, _KEPT.arrays = size, arrays
+    return arrays
+
+
 def scan(text: bytes, blanks: int, percent_anywhere: bool) -> Scan:
-    """The tokens of `text`, which ends in a line feed. It runs on one thread, without the GIL."""
+    """The tokens of `text`, which ends in a line feed. It runs on one thread, without the GIL.
+
+    This thread's next scan overwrites the result.
+    """
     assert text.endswith(b"\n")
-    padded = np.frombuffer(text + bytes(8), np.uint8)  # digits are read eight at a time
-    most = 2 * len(text) // 3 + 1  # the densest lines are `1:`, whose missing value is a token
-    require_room([((3 * 8 * most + 8 * len(text),), UINT8)])
-    columns: list[NDArray[Any]] = [np.empty(most, kind) for kind in ("i8", "f8", "i8", "u1")]
-    offsets, counts, powers = np.empty(len(text) + 1, np.int64), np.empty(2, np.int64), _powers()
+    padded, *columns, offsets = _arrays(len(text))
+    counts, powers = np.empty(2, np.int64), _powers()
+    padded[: len(text)] = np.frombuffer(text, np.uint8)
     addresses = map(address_of, [padded, powers, *columns, offsets, counts])
     seen = kernel("text.scan").call(words(1, len(text), blanks, percent_anywhere, *addresses))
     tokens, lines = counts.tolist()

@@ -53,20 +53,25 @@ def is_digit(byte: int) -> int:
     return (byte >= ZERO) & (byte <= ZERO + 9)
 
 
+def eight_digits(text: int, at: int) -> tuple[int, int]:
+    """The value of up to eight digits, and how many there are. It has no branch."""
+    word = load(INT64, text + at, 0) ^ ZERO * BYTES
+    count = trailing_zeros((word + 0x76 * BYTES | word) & TOP_BITS) >> 3
+    # The first digit is the lowest byte. Neighbours join into pairs, fours and one eight.
+    word = word << 32 - 4 * count << 32 - 4 * count
+    word = word * (10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
+    word = word * (100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
+    return word * (10000 << 32 | 1) >> 32, count
+
+
 def _digits(text: int, at: int, value: int, powers: int) -> tuple[int, int]:
     """Append a run of digits to `value`, which may wrap. Also returns where the run ends."""
     while True:
-        word = load(INT64, text + at, 0) ^ ZERO * BYTES
-        count = trailing_zeros((word + 0x76 * BYTES | word) & TOP_BITS) >> 3
-        if count:
-            # The first digit is the lowest byte. Neighbours join into pairs, fours and one eight.
-            word <<= 64 - 8 * count
-            word = word * 10 + (word >> 8) & 0x00FF00FF00FF00FF
-            word = word * 100 + (word >> 16) & 0x0000FFFF0000FFFF
-            word = word * 10000 + (word >> 32) & 0xFFFFFFFF
-            value, at = value * load(INT64, powers, count) + word, at + count
+        digits, count = eight_digits(text, at)
+        value = value * load(INT64, powers, count) + digits
         if count < 8:
-            return value, at
+            return value, at + count
+        at += 8
 
 
 def _first_digits(text: int, first: int, last: int) -> tuple[int, int]:

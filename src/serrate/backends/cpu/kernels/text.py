@@ -7,21 +7,28 @@ start of a line. The kernel judges nothing: it marks each token, and the readers
 from __future__ import annotations
 
 from serrate.backends.cpu import text as mark
-from serrate.backends.cpu.kernels.decimals import is_digit, number
+from serrate.backends.cpu.kernels.decimals import eight_digits, float_bits, is_digit, number
 from serrate.backends.cpu.kernels.intrinsics import load, store
 from serrate.base.dtypes import INT32, INT64, UINT8
 
 SPACE, TAB, LINE_FEED, COMMA, SEMICOLON, COLON, HASH, PERCENT = b" \t\n,;:#%"
 QID, LOWER_CASE = int.from_bytes(b"qid:", "little"), 0x202020
 SEPARATORS = sum(1 << byte for byte in b" \t\n,;:")
+SPECIAL = SEPARATORS | 1 << HASH | 1 << PERCENT
 
 # More of what stands before a token, above the marks that are stored.
-SIGN, HOLE = 256, 512  # a comma, semicolon or colon; one with no token before it
+BLANK, SIGN, HOLE = 256, 512, 1024  # a sign is a comma, semicolon or colon; a hole lacks a token
 BARE_COMMA, NO_COMMA = 1, 2
 
 
 def _separates(byte: int) -> int:
     return (byte < 64) & SEPARATORS >> (byte & 63)
+
+
+def _word_end(text: int, at: int) -> int:
+    while not _separates(load(UINT8, text, at)):
+        at += 1
+    return at
 
 
 def _token(text: int, start: int, powers: int) -> tuple[int, int, int, int]:
@@ -30,9 +37,18 @@ def _token(text: int, start: int, powers: int) -> tuple[int, int, int, int]:
     byte = load(UINT8, text, at)
     if not _separates(byte) and not (byte == HASH and is_digit(load(UINT8, text, at - 1))):
         marks = mark.QID if load(INT32, text + start, 0) | LOWER_CASE == QID else mark.ODD
-        while not _separates(load(UINT8, text, at)):
-            at += 1
+        at = _word_end(text, at)
     return marks, integer, bits, at
+
+
+def _put(
+    found: tuple[int, ...], token: int, kind: int, integer: int, bits: int, start: int
+) -> None:
+    integers, reals, starts, marks = found
+    store(INT64, integers, token, integer)
+    store(INT64, reals, token, bits)
+    store(INT64, starts, token, start)
+    store(UINT8, marks, token, kind)
 
 
 def scan(
@@ -43,43 +59,60 @@ def scan(
 
     Where a number is missing, as in `1,,2` or `3:`, the token that starts at the separator is odd.
     """
+    found = integers, reals, starts, marks
     at = tokens = lines = seen = 0
     store(INT64, offsets, 0, 0)
     while at < size:
         line, first, gap, separators, sign_at, commented = at, tokens, 0, 0, 0, 0
         while True:
+            # Most tokens are short integers among spaces, which need none of the care below.
+            while not gap & SIGN and not separators & BARE_COMMA:
+                short, count = eight_digits(text, at)
+                after = load(UINT8, text, at + count)
+                if not count or (after != SPACE and after != LINE_FEED):
+                    break
+                _put(found, tokens, 0, short, float_bits(short), at)
+                separators |= (tokens > first) * NO_COMMA
+                gap, tokens, at = BLANK, tokens + 1, at + count
+                if after == LINE_FEED:
+                    break
+                at += 1
             byte = load(UINT8, text, at)
-            if (byte == SPACE) | (byte == TAB):
-                gap, at = gap | mark.BLANK, at + 1
-            elif byte == LINE_FEED:
+            if byte == LINE_FEED:
                 break
-            elif _separates(byte):
-                gap |= SIGN | (byte == COMMA) * mark.COMMA | (byte == COLON) * mark.COLON
-                gap |= HOLE * (sign_at > 0 or tokens == first)
-                sign_at = at = at + 1
-            elif byte == HASH or (byte == PERCENT and (percent_anywhere or tokens == first)):
-                commented = 1
-                while load(UINT8, text, at) != LINE_FEED:
-                    at += 1
+            if byte < 64 and SPECIAL >> byte & 1:
+                if (byte == SPACE) | (byte == TAB):
+                    gap, at = gap | BLANK, at + 1
+                elif _separates(byte):
+                    gap |= SIGN | (byte == COMMA) * mark.COMMA | (byte == COLON) * mark.COLON
+                    gap |= HOLE * (sign_at > 0 or tokens == first)
+                    sign_at = at = at + 1
+                elif byte == HASH or percent_anywhere or tokens == first:
+                    commented = 1
+                    while load(UINT8, text, at) != LINE_FEED:
+                        at += 1
+                else:
+                    _put(found, tokens, mark.ODD, 0, 0, at)
+                    seen, tokens, at = seen | mark.ODD, tokens + 1, _word_end(text, at)
             else:
                 kind, integer, bits, stop = _token(text, at, powers)
-                if gap & HOLE:
-                    kind, at = mark.ODD, sign_at - 1
-                if tokens > first:
+                if gap & SIGN:
+                    if gap & HOLE:
+                        kind, at = mark.ODD, sign_at - 1
                     separators |= (gap == SIGN | mark.COMMA) * BARE_COMMA
-                    separators |= (not gap & mark.COMMA) * NO_COMMA
-                kind |= gap & 255 | (separators == BARE_COMMA | NO_COMMA) * mark.MIXED
-                store(INT64, integers, tokens, integer)
-                store(INT64, reals, tokens, bits)
-                store(INT64, starts, tokens, at)
-                store(UINT8, marks, tokens, kind)
+                    kind |= gap & 255
+                separators |= ((tokens > first) & (not gap & mark.COMMA)) * NO_COMMA
+                kind |= (separators == BARE_COMMA | NO_COMMA) * mark.MIXED
+                _put(found, tokens, kind, integer, bits, at)
                 seen, tokens, at = seen | kind, tokens + 1, stop
                 gap = sign_at = 0
-                if load(UINT8, text, at) == SPACE:  # the usual case, without another turn
-                    gap, at = mark.BLANK, at + 1
+                after = load(UINT8, text, at)
+                if after == LINE_FEED:
+                    break
+                if after == SPACE:
+                    gap, at = BLANK, at + 1
         if gap & mark.COLON:
-            store(INT64, starts, tokens, sign_at - 1)
-            store(UINT8, marks, tokens, mark.ODD)
+            _put(found, tokens, mark.ODD, 0, 0, sign_at - 1)
             seen, tokens = seen | mark.ODD, tokens + 1
         is_lone_space = at == line + 1 and load(UINT8, text, line) == SPACE
         is_row = blanks == mark.ALL_BLANKS or (blanks == mark.LONE_SPACES and is_lone_space)
