@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from serrate import io
-from serrate.cli.files import input_format, progress, require_free, rows_of
+from serrate.cli.files import input_format, progress, read_matrix, require_free, rows_of
 from serrate.containers.ragged import Ragged
 from serrate.io.formats import RAGGED, SPARSE, format_of
 from serrate.io.parts import as_kind, batched
@@ -36,15 +36,12 @@ def _matrix(options: Namespace, given: str) -> str:
     output, note = options.output, ""
     format = format_of(output, None, (*SPARSE, "libsvm") if given == "libsvm" else SPARSE, "")
     require_free(output, options.force, [options.input])
-    if given == "libsvm":
-        x, labels, qids, zero_based = io.read_libsvm(options.input, multilabel=options.multilabel)
-        note = "" if format == "libsvm" else "; the features alone, without the labels"
-    else:
-        x = io.read_sparse(options.input, format=given)
-    if format == "libsvm":
-        io.write_libsvm(output, x, labels, qids=qids, zero_based=zero_based)
+    x, libsvm = read_matrix(options, given)
+    if libsvm and format == "libsvm":
+        io.write_libsvm(output, x, libsvm.labels, qids=libsvm.qids, zero_based=libsvm.zero_based)
     else:
         io.write_sparse(output, x)
+        note = "; the features alone, without the labels" * bool(libsvm)
     return f"{x.shape[0]:,} x {x.shape[1]:,} with {x.nnz:,} entries{note}"
 
 

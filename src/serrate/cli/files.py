@@ -12,7 +12,10 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 
+from serrate import io
+from serrate.containers.sparse.formats import Csr
 from serrate.io.formats import RAGGED, SPARSE, format_of, named_format, size_of
+from serrate.io.libsvm import Libsvm
 from serrate.io.sources import Source, open_rows
 from serrate.io.text import Text
 
@@ -32,6 +35,15 @@ def input_format(options: Namespace) -> str | None:
         if _FEATURE.search(start) and b"\0" not in start and b'"' not in start:
             return "libsvm"
     return format_of(path, None, READABLE)
+
+
+def read_matrix(options: Namespace, format: str) -> tuple[Csr, Libsvm | None]:
+    if options.column is not None:
+        raise ValueError(f"--column is for ragged rows, but {options.input} holds a sparse matrix")
+    if format != "libsvm":
+        return io.read_sparse(options.input, format=format), None
+    found = io.read_libsvm(options.input, multilabel=options.multilabel)
+    return found.features, found
 
 
 def rows_of(options: Namespace) -> Source:

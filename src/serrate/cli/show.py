@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from serrate import io
 from serrate.cli import plot
-from serrate.cli.files import input_format, progress, require_free, rows_of
+from serrate.cli.files import input_format, progress, read_matrix, require_free, rows_of
 from serrate.cli.summary import Lengths, pattern
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.formats import Csr
@@ -45,14 +44,12 @@ def _rows(options: Namespace) -> Lengths:
 
 
 def _matrix(options: Namespace, format: str) -> Csr:
-    note = ""
-    if format == "libsvm":
-        x, labels, qids, zero_based = io.read_libsvm(options.input, multilabel=options.multilabel)
+    (x, libsvm), note = read_matrix(options, format), ""
+    if libsvm:
+        _, labels, qids, zero_based = libsvm
         distinct = len(np.unique(labels.values if isinstance(labels, Ragged) else labels))
         note = f"\n{distinct:,} distinct labels, indices from {1 - zero_based}"
-        note += "" if qids is None else f", {len(np.unique(qids)):,} queries"
-    else:
-        x = io.read_sparse(options.input, format=format)
+        note += "" if qids is None else f", {len(np.unique(qids)):,} query ids"
     print(f"{options.input}: a sparse matrix of {x.dtype}")
     shape, share = " x ".join(f"{size:,}" for size in x.shape), x.nnz / max(math.prod(x.shape), 1)
     print(f"{shape}, {x.nnz:,} stored entries ({100 * share:.3g}% of the cells){note}")

@@ -58,7 +58,10 @@ class Partitioned(DaskMethodsMixin):
     def __dask_postpersist__(self) -> tuple[Any, tuple[Any, ...]]:
         return _rebuilt, (type(self), self._name, self._meta, self._counts)
 
-    __dask_optimize__ = Delayed.__dask_optimize__
+    @staticmethod
+    def __dask_optimize__(graph: Any, keys: list[Any], **options: Any) -> Any:
+        return graph
+
     __dask_scheduler__ = staticmethod(dask.threaded.get)
 
     @property
@@ -99,10 +102,6 @@ class Partitioned(DaskMethodsMixin):
         """The same rows in other partitions."""
         if bounds == (old := self._bounds()):
             return self
-        if bounds[-1] != old[-1]:
-            raise ValueError(
-                f"collections must have equal rows, but have {bounds[-1]} and {old[-1]}"
-            )
         name, layer = f"repartition-{tokenize(self, bounds)}", {}
         for i, (start, stop) in enumerate(itertools.pairwise(bounds)):
             first = min(bisect.bisect_right(old, start), self.npartitions) - 1
@@ -114,9 +113,13 @@ class Partitioned(DaskMethodsMixin):
         return type(self)(graph, name, self._meta, np.diff(bounds).tolist())
 
     def _aligned(self, other: Any) -> Any:
-        if isinstance(other, Partitioned):
-            return other if other._counts is self._counts else other._recut(self._bounds())
-        return other.rechunk((tuple(np.diff(self._bounds()).tolist()), *other.shape[1:]))
+        is_array = isinstance(other, dask.array.Array)
+        if not is_array and other._counts is self._counts:
+            return other
+        bounds, rows = self._bounds(), other.shape[0] if is_array else other._bounds()[-1]
+        if rows != bounds[-1]:
+            raise ValueError(f"collections must have equal rows, but have {bounds[-1]} and {rows}")
+        return other.rechunk((self._counts, *other.shape[1:])) if is_array else other._recut(bounds)
 
     def map_partitions(
         self,
@@ -164,12 +167,12 @@ def _rebuilt(graph: Any, kind: type, name: str, *rest: Any, rename: Any = None) 
 
 
 def _has_rows(x: Any) -> bool:
-    return isinstance(x, Partitioned | dask.array.Array)
+    return isinstance(x, Partitioned) or (isinstance(x, dask.array.Array) and x.ndim > 0)
 
 
 def _key(x: Any, part: int) -> Any:
     if isinstance(x, dask.array.Array):
-        return x.name, part, *[0] * (x.ndim - 1)
+        return (x.name, part, *[0] * x.ndim)[: 1 + x.ndim]
     return (x._name, part) if isinstance(x, Partitioned) else x.key
 
 
@@ -181,7 +184,7 @@ def _called(func: Callable[..., Any], names: tuple[str, ...], *given: Any) -> An
 def _meta(call: Callable[..., Any], given: list[Any]) -> Any:
     def empty(x: Any) -> Any:
         if isinstance(x, dask.array.Array):
-            return np.empty((0, *x.shape[1:]), x.dtype)
+            return np.ones((0, *x.shape[1:])[: x.ndim], x.dtype)
         return x._meta if isinstance(x, Partitioned) else x
 
     try:

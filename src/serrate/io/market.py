@@ -86,7 +86,7 @@ def _sizes(line: bytes, banner: list[str], end: tuple[int, int]) -> _Header:
 
 
 def _require_plausible(header: _Header, text: Text) -> None:
-    size, place = size_of(text.path), text.place(header.end[1] - 1)
+    size, place = size_of(text.path), text.place(header.end[1])
     # A number and what ends it take two bytes. Deflate packs at most 1032 bytes into one.
     packing = {None: 1, "gzip": 1032}.get(compression_of(text.path))
     if packing and header.entries > (most := size * packing // (2 * header.width)):
@@ -110,13 +110,13 @@ def _header(path: str) -> _Header:
                         rule = "the file must start with %%MatrixMarket"
                         raise Fault(match.start(), f"{rule}, but has {shown(line.strip())}")
                     try:
-                        header = _sizes(line, banner, (text.number, match.end()))
+                        header = _sizes(line, banner, (text.number, match.end() - 1))
                     except Fault as fault:
                         raise Fault(match.start(), fault.cause) from None
                     _require_plausible(header, text)
                     return header
     raise ValueError(
-        f"{path}, line 1: the file ends before its {'size line' if banner else 'banner'}"
+        f"{text.end()}: the file ends before its {'size line' if banner else 'banner'}"
     )
 
 
@@ -178,7 +178,7 @@ def _stored(path: str, header: _Header) -> list[NDArray[Any]]:
             count += len(starts)
         if missing := header.entries - count:
             found = f"{missing} entries are" if missing > 1 else "1 entry is"
-            raise Fault(0, f"the file ends, but {promise}: {found} missing")
+            raise ValueError(f"{text.end()}: the file ends, but {promise}: {found} missing")
     if header.indexed:
         return vectors
     if header.symmetry == "general":  # an array goes column by column

@@ -22,9 +22,11 @@ def parse_numbers(kind: Kind | None, block: bytes) -> Ragged:
     tokens.require_plain()
     if tokens.seen & mark.COMMENT and (cell := _BAD_CELL.search(block)):
         raise Fault(cell.start(), f"{shown(cell[1])} is not a number")
-    if tokens.seen & mark.REAL or (kind and kind.dtype == "float64"):
-        values = tokens.exact_reals(ALL, "the file has decimals, so it is read as float64")
-    elif tokens.seen & mark.ODD or (kind and kind.dtype == "uint64"):
+    large = tokens.reals[tokens.marked(mark.ODD)]
+    needs_floats = tokens.seen & mark.REAL or ((large < 0) | (large > 2.0**64)).any()
+    if needs_floats or (kind and kind.dtype == "float64"):
+        values = tokens.exact_reals(ALL, "the file's numbers need float64")
+    elif len(large) or (kind and kind.dtype == "uint64"):
         values = tokens.integers(ALL, "beside one beyond int64, every integer", np.uint64)
     else:
         values = tokens.integers(ALL, "a number")

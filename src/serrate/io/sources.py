@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import collections
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -82,7 +83,10 @@ class Texts(Source):
     @functools.cached_property
     def _survey(self) -> tuple[int, Kind]:
         found = [(len(part), kind_of(part)) for part in self._parsed(None)]
-        return sum(rows for rows, _ in found), _common(kind for _, kind in found)
+        common = _common(kind for _, kind in found)
+        if not all(common.admits(kind) for _, kind in found):
+            collections.deque(self._parsed(common), 0)  # any error comes before the first part
+        return sum(rows for rows, _ in found), common
 
     def survey(self) -> tuple[int, Kind]:
         return self._survey

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import zipfile
 from typing import Any
 
@@ -64,7 +65,11 @@ def read_sparse(path: Path, *, format: str | None = None) -> Csr:
 
 def as_matrix(x: Any, argument: str) -> Csr:
     """On NumPy, and in a dtype that SciPy has."""
-    x = assparse(x)
+    try:
+        x = assparse(x)
+    except ValueError as error:
+        cause = str(error).removeprefix("assparse: ")
+        raise ValueError(re.sub(r"\bobj\b", argument, cause)) from None
     if len(x.shape) != 2 or x.sparse_dim != 2:
         found = f"has shape {x.shape} with {x.sparse_dim}"
         raise ValueError(f"{argument} must have two axes, both sparse, but {found}")
@@ -87,4 +92,7 @@ def write_sparse(path: Path, x: Any, *, format: str | None = None) -> None:
         wide = {"f": "float64", "c": "complex128"}.get(x.dtype.kind, "int64")
         if x.dtype == np.uint64 and x.values.max(initial=0) >= 2**63:
             wide = "uint64"
+        if wide == "int64" and not x.nnz:  # SciPy would call it real
+            file.write(b"%%%%MatrixMarket matrix coordinate integer general\n%d %d 0\n" % x.shape)
+            return
         scipy.mmwrite(file, x.with_values(x.values.astype(wide)).to_native(), symmetry="general")

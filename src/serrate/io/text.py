@@ -69,7 +69,10 @@ def _blocks(path: str) -> Generator[bytes, None, None]:
     pending: list[Any] = []
     with contextlib.closing(_chunks(path)) as chunks:
         for chunk in chunks:
-            if cut := chunk.rfind(b"\n") + 1 or chunk.rstrip(b"\r").rfind(b"\r") + 1:
+            cut = 0  # a short chunk is the last
+            if len(chunk) >= BLOCK_BYTES:
+                cut = chunk.rfind(b"\n") + 1 or chunk.rstrip(b"\r").rfind(b"\r") + 1
+            if cut:
                 yield _with_line_feeds(b"".join([*pending, memoryview(chunk)[:cut]]))
                 pending.clear()
             pending.append(chunk[cut:])
@@ -104,6 +107,10 @@ class Text:
             line += sum(block.count(b"\n") for block in itertools.islice(blocks, number))
             line += next(blocks, b"").count(b"\n", 0, position) if position else 0
         return f"{self.path}, line {line}"
+
+    def end(self) -> str:
+        """The file and its last line, once all is read."""
+        return self.place(-1, max(self.number - 1, 0))
 
     def _read(self) -> Generator[bytes, None, None]:
         count = 0

@@ -46,7 +46,7 @@ class Tokens:
             self.seen = self.seen & mark.COMMENT | int(np.bitwise_or.reduce(self.marks))
 
     def marked(self, marks: int) -> NDArray[np.intp]:
-        return np.flatnonzero(self.marks & marks if self.seen & marks else [])
+        return np.flatnonzero(self.marks & marks) if self.seen & marks else np.empty(0, np.intp)
 
     def _settle(self, token: int) -> None:
         """Convert what the kernel would not: infinity, NaN, extremes and near ties."""
@@ -59,6 +59,9 @@ class Tokens:
             self.fail(token, "{} is beyond the range of float64")
         if not match["integer"]:
             self.marks[token] ^= mark.ODD | mark.REAL
+        elif value == -(2**63) == self._exactly(token):
+            self._integers[token] = -(2**63)
+            self.marks[token] ^= mark.ODD
 
     def text(self, token: int) -> bytes:
         start = self.starts[token]

@@ -1,0 +1,172 @@
+import itertools
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import serrate as sr
+from tests.support.peers import need
+
+ROWS = [[1, 2, 3], [], [4], [5, 6, 7, 8, 9]]
+
+
+@pytest.fixture(autouse=True)
+def _files(serrate):
+    sr.io.write_ragged("rows.txt", ROWS)
+    Path("features.txt").write_text("1 qid:2 0:0.1\n0 qid:2 2:4\n")
+
+
+def test_info_checks_each_back_end(serrate, monkeypatch):
+    monkeypatch.setattr("serrate.cli.info._opencl_devices", lambda: 1 / 0)
+    printed = serrate("info")
+    assert f"serrate {sr.__version__}" in printed
+    assert f"numpy {np.__version__}" in printed
+    assert re.search(rf"threads +{sr.get_num_threads()}\n", printed)
+    assert re.search(r"cpu .*passed\nportable .*passed\nopencl +not available: division", printed)
+    monkeypatch.setattr(sr.ragged, "sum", lambda x: x.lengths)
+    assert "the self-check failed on cpu and portable" in serrate("info", 1)
+
+
+def test_show_ragged_rows(serrate):
+    words = [
+        line.replace("█", "").replace("#", "").split()
+        for line in serrate("show rows.txt").splitlines()
+    ]
+    assert words[1] == ["4", "rows,", "9", "elements"]
+    assert words[4:9] == [["0", "1"], ["1", "1"], ["2", "0"], ["3-4", "1"], ["5-8", "1"]]
+    assert ["2", "37.5%", "50.00%", "44.44%"] in words
+    assert words[-1] == ["5", "55.0%", "0.00%", "0.00%"]
+
+
+def test_show_a_sparse_pattern(serrate):
+    sr.io.write_sparse("x.mtx", sr.Csr.from_edges([0, 47], [95, 0], shape=(48, 96)))
+    printed = serrate("show x.mtx")
+    picture = [line[1:-1] for line in printed.splitlines() if line.startswith("|")]
+    marks = [(i, j) for i, line in enumerate(picture) for j, cell in enumerate(line) if cell != " "]
+    assert (marks, "48 x 96, 2 stored entries" in printed) == ([(0, 47), (23, 0)], True)
+    assert "2 distinct labels, indices from 0, 1 quer" in serrate("show features.txt")
+
+
+def test_show_files_with_nothing(serrate):
+    sr.io.write_ragged("none.parquet", [])
+    sr.io.write_sparse("none.mtx", sr.Csr.from_dense(np.zeros((2, 0))))
+    assert "0 rows, 0 elements" in serrate("show none.parquet")
+    assert "2 x 0, 0 stored" in serrate("show none.mtx")
+
+
+def test_plot(serrate):
+    image = need("matplotlib.image")
+    serrate("show rows.txt --plot a.png")
+    pixels = image.imread("a.png")
+    assert (
+        np.abs(pixels[..., :3] - [0x2A / 255, 0x7F / 255, 0x9E / 255]).sum(-1) < 0.01
+    ).mean() > 0.1
+    assert "--force" in serrate("show features.txt --plot a.png", 1)
+    serrate("show features.txt --plot a.png --force")
+    assert not np.array_equal(image.imread("a.png"), pixels)
+
+
+def test_convert_through_every_format(serrate):
+    names = ["rows.txt", "a.parquet", "b.jsonl.gz", "c.arrow", "d.csv"]
+    for source, target in itertools.pairwise(names):
+        assert "4 rows (lists of int64)" in serrate(f"convert {source} {target}")
+    assert Path("d.csv").read_text() == "1,2,3\n\n4\n5,6,7,8,9\n"
+    serrate("convert features.txt a.svm")
+    assert Path("a.svm").read_text() == Path("features.txt").read_text()
+    assert "without the labels" in serrate("convert a.svm b.npz")
+    serrate("convert b.npz c.mtx")
+    assert sr.io.read_sparse("c.mtx").to_dense().tolist() == [[0.1, 0, 0], [0, 0, 4]]
+
+
+@pytest.mark.parametrize("output", ["out.npy", "out.parquet", "out.arrow", "out"])
+def test_pad(serrate, monkeypatch, output):
+    monkeypatch.setattr("serrate.cli.stream.GROUP_NUMBERS", 12)
+    fill = 2**53 + 1
+    flags = f"--length 3 --multiple-of 2 --side left --overlong keep_last --fill {fill}"
+    assert "Kept 8 elements, cut 1, filled 8 (50.00%" in serrate(f"pad rows.txt {output} {flags}")
+    padded = np.load(output) if output == "out.npy" else sr.io.read_ragged(output)
+    assert padded.tolist() == [[fill, 1, 2, 3], [fill] * 4, [fill] * 3 + [4], [6, 7, 8, 9]]
+    if output in ("out", "out.parquet"):
+        assert need("pandas").read_parquet(output)["lengths"].tolist() == [3, 0, 1, 4]
+
+
+def test_pad_to_the_longest_row_with_trailing_axes(serrate):
+    sr.io.write_ragged("x.parquet", sr.Ragged(np.float32([[1, 2], [3, 4], [5, 6]]), [0, 1, 3]))
+    serrate("pad x.parquet x.npy --fill -0.5")
+    expected = np.float32([[[1, 2], [-0.5, -0.5]], [[3, 4], [5, 6]]])
+    np.testing.assert_array_equal(np.load("x.npy"), expected, strict=True)
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out"])
+def test_pack_loses_no_token(serrate, rng, output):
+    rows = [rng.integers(1, 99, n).tolist() for n in rng.integers(0, 20, 130)]
+    sr.io.write_ragged("x.jsonl", rows)
+    printed = serrate(f"pack x.jsonl {output} --capacity 8 --overlong split --window 11")
+    frame, found = need("pandas").read_parquet(output), [[] for _ in rows]
+    names = "row_ids", "segments", "positions", "values"
+    cells = sorted(zip(*(np.concatenate(frame[name]).tolist() for name in names)))
+    for row, _, _, value in cells:
+        if row >= 0:
+            found[row].append(value)
+    assert found == rows
+    kept = sum(map(len, rows))
+    assert f"Kept {kept:,} elements, cut 0, filled {len(cells) - kept} " in printed
+    windows = [sr.ragged.pack(rows[i : i + 11], 8, overlong="split") for i in range(0, 130, 11)]
+    assert np.stack(frame["values"]).tolist() == [b for w in windows for b in w.values.tolist()]
+
+
+def test_no_rows_make_an_empty_output(serrate):
+    Path("none.txt").touch()
+    for output in ("a.parquet", "b"):
+        assert "0 rows as 0 bins" in serrate(f"pack none.txt {output} --capacity 4")
+        assert len(sr.io.read_ragged(output, "positions")) == 0
+    serrate("pad none.txt c.npy --length 3")
+    assert np.load("c.npy").shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("", 2, "required: COMMAND"),
+        ("pack rows.txt out", 2, "required: --capacity"),
+        ("pad rows.txt out --length 0", 2, "must be from 1"),
+        ("pad rows.txt out --fill x", 2, "must be a number"),
+        ("show absent.mtx", 1, "serrate show: No such file or directory: absent.mtx"),
+        ("show rows.txt --plot a.bmp", 1, "--plot must end in"),
+        ("show rows.txt --format mtx", 1, "rows.txt, line 1: the file must start with"),
+        ("show features.txt --format text", 1, "pass --format libsvm"),
+        ("show features.txt --column a", 1, "--column is for"),
+        ("convert rows.txt out.mtx", 1, "the extension must be one of .parquet"),
+        ("convert rows.txt rows.txt --force", 1, "is the input"),
+        ("convert rows.txt absent/out.csv", 1, "No folder exists"),
+        ("pad features.txt out.npy", 1, "holds a sparse matrix"),
+        ("pad rows.txt out.npy --fill 0.5", 1, "fill = 0.5 does not fit in int64"),
+        ("pack rows.txt out --capacity 4 --window 2", 1, "row 3 has 5 .* set --overlong"),
+        ("pack rows.txt out.npy --capacity 9", 1, "the extension must be"),
+        ("pack rows.txt . --capacity 9 --force", 1, "is the input or holds it"),
+        ("pack rows.txt out --capacity 9 --scheduler unused", 1, "a cluster reads only Parquet"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_nothing(serrate, line, status, message):
+    assert re.search(message, serrate(line, status))
+    assert sorted(os.listdir()) == ["features.txt", "rows.txt"]
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out"])
+def test_an_output_is_replaced_only_on_request_and_only_by_a_whole_one(serrate, output):
+    serrate(f"pack rows.txt {output} --capacity 5 --window 1")
+    before = sr.io.read_ragged(output, "values").tolist()
+    assert "pass --force" in serrate(f"pack rows.txt {output} --capacity 9", 1)
+    serrate(f"pack rows.txt {output} --capacity 4 --window 1 --force", 1)
+    assert sr.io.read_ragged(output, "values").tolist() == before
+    serrate(f"pack rows.txt {output} --capacity 9 --force")
+    assert sr.io.read_ragged(output, "values").tolist() == [[5, 6, 7, 8, 9, 1, 2, 3, 4]]
+    assert sorted(os.listdir()) == ["features.txt", output, "rows.txt"]
+
+
+def test_a_folder_of_other_things_is_never_replaced(serrate):
+    os.makedirs("out/photos")
+    assert "photos is in" in serrate("pad rows.txt out --force", 1)
+    assert os.listdir("out") == ["photos"]

@@ -1,0 +1,163 @@
+"""On Dask's local schedulers."""
+
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+import serrate as sr
+from tests.support.peers import need
+
+dask, da, sd = need("dask"), need("dask.array"), need("serrate.dask")
+pa, pq = need("pyarrow"), need("pyarrow.parquet")
+
+
+@pytest.fixture
+def x(rng):
+    lengths = rng.integers(0, 7, 50)
+    return sr.Ragged.from_lengths(rng.integers(1, 20, lengths.sum()), lengths)
+
+
+@pytest.fixture
+def rows(x, tmp_path):
+    table = pa.table({"ids": x.to_native(), "weights": (x * 0.5).to_native()})
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=8)
+    return sd.read_parquet(tmp_path / "in.parquet", "ids", blocksize=1)
+
+
+def test_partitions_are_runs_of_row_groups(rows, x, tmp_path):
+    assert repr(rows) == "serrate.dask.Ragged(rows=50, npartitions=7, dtype=int64)"
+    assert [len(part) for part in dask.compute(*rows.to_delayed())] == [8] * 6 + [2]
+    for same in (rows, rows.persist(), pickle.loads(pickle.dumps(rows)), *dask.optimize(rows)):
+        assert same.compute().tolist() == x.tolist()
+    assert sd.read_parquet(tmp_path, "ids", blocksize="1MB").npartitions == 1
+
+
+def test_names_follow_the_data(rows, x, tmp_path):
+    def token():
+        return dask.base.tokenize(sd.read_parquet(tmp_path / "in.parquet", "ids", blocksize=1))
+
+    assert token() == dask.base.tokenize(rows)
+    sr.io.write_ragged(tmp_path / "in.parquet", x[:3], "ids")
+    assert token() != dask.base.tokenize(rows)
+    sums = [
+        sd.from_ragged(y, 2).map_partitions(sr.ragged.sum, empty=e)
+        for y in (x, x + 1)
+        for e in (0, 1)
+    ]
+    assert len({tuple(result) for result in dask.compute(*sums)}) == 4
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        sr.ragged.sum,
+        sr.ragged.mean,
+        sr.ragged.argmax,
+        sr.ragged.softmax,
+        sr.ragged.sort,
+        sr.ragged.positions,
+        lambda x: sr.ragged.max(x, empty=-1),
+        lambda x: sr.ragged.topk(x, 2).indices,
+        lambda x: sr.ragged.filter(x, x > 9),
+        lambda x: sr.ragged.mask(x, 6),
+        lambda x: x[:, -2:] * 2,
+    ],
+)
+def test_row_operators_equal_those_in_memory(rows, x, operator):
+    lazy, expected = rows.map_partitions(operator), operator(x)
+    assert isinstance(lazy, sd.Ragged if isinstance(expected, sr.Ragged) else da.Array)
+    assert (lazy.dtype, lazy.compute().tolist()) == (expected.dtype, expected.tolist())
+
+
+def test_collections_among_the_arguments_are_aligned(rows, x, rng):
+    table, weights = rng.random((20, 3)), sd.from_ragged(x * 0.5, 3)
+    lazy = rows.map_partitions(
+        lambda i, t, w: sr.ragged.embedding_bag(t, i, weights=w), table, w=weights
+    )
+    assert lazy.compute().tolist() == sr.ragged.embedding_bag(table, x, weights=x * 0.5).tolist()
+    numbered = rows.map_partitions(lambda x, n: sr.ragged.broadcast(n, x), da.arange(50, chunks=9))
+    assert numbered.compute().values.tolist() == x.row_ids.tolist()
+    for other in (sd.from_ragged(x[1:], 7), da.arange(49)):
+        with pytest.raises(ValueError, match="equal rows, but have 50 and 49"):
+            rows.map_partitions(lambda a, b: a, other)
+
+
+def test_dropping_rows_must_be_declared(rows, x, tmp_path):
+    def long(x):
+        return x[x.lengths > 5]
+
+    with pytest.raises(ValueError, match="same_rows=False"):
+        rows.map_partitions(long).compute()
+    kept = rows.map_partitions(long, same_rows=False)
+    assert kept.pad(6).compute().tolist() == long(x).tolist()
+    kept.pack_to_parquet(tmp_path / "out", 6, window=2)
+    assert sr.io.read_ragged(tmp_path / "out", "values").tolist() == long(x).tolist()
+
+
+def test_results_that_cannot_be_joined_are_refused(rows):
+    with pytest.raises(ValueError, match=r"one form, but pad gave .* \(\d,\), but .* \(0,\)"):
+        rows.map_partitions(sr.ragged.pad).compute()
+    with pytest.raises(TypeError, match="func must return a Ragged"):
+        rows.map_partitions(sr.ragged.topk, 2)
+
+
+def test_pad(rows, x):
+    assert rows.pad().shape == (50, 6)
+    options = {"fill": -1, "side": "left", "overlong": "keep_last", "multiple_of": 2}
+    assert rows.pad(3, **options).compute().tolist() == sr.ragged.pad(x, 3, **options).tolist()
+    with pytest.raises(ValueError, match="row 3 has 2 elements, more than 1"):
+        sd.from_ragged([[1], [], [], [1, 2]], 2).pad(1).compute()
+    assert sd.from_ragged([[[1], []], []], 2).pad((2, 1)).compute().tolist() == [
+        [[1], [0]],
+        [[0], [0]],
+    ]
+
+
+@pytest.mark.parametrize("npartitions", [1, 4, 50])
+def test_packing_does_not_depend_on_the_partitions(x, tmp_path, npartitions):
+    rows = sd.from_ragged(x, npartitions)
+    totals = rows.pack_to_parquet(tmp_path / "out", 5, overlong="keep_first", window=4)
+    windows = [sr.ragged.pack(x[i : i + 4], 5, overlong="keep_first") for i in range(0, 50, 4)]
+    bins = [row for window in windows for row in window.values.tolist()]
+    assert pq.read_table(tmp_path / "out")["values"].to_pylist() == bins
+    kept = np.count_nonzero(bins)
+    assert totals == (50, len(bins), kept, len(x.values) - kept, 5 * len(bins) - kept)
+
+
+def test_a_folder_appears_whole_or_not_at_all(rows, x, tmp_path):
+    rows.to_parquet(out := tmp_path / "out")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        rows.to_parquet(out)
+    with pytest.raises(ValueError, match="more than 5"):
+        rows.pack_to_parquet(out, 5, window=1, overwrite=True)
+    assert sr.io.read_ragged(out).tolist() == x.tolist()
+    sd.read_parquet(out).map_partitions(sr.ragged.reverse).to_parquet(out, overwrite=True)
+    assert sr.io.read_ragged(out).tolist() == [row[::-1] for row in x.tolist()]
+    assert sorted(os.listdir(tmp_path)) == ["in.parquet", "out"]
+
+
+def test_no_rows(tmp_path):
+    sr.io.write_ragged(tmp_path / "in.parquet", [])
+    for rows in (sd.read_parquet(tmp_path / "in.parquet"), sd.from_ragged([], 3)):
+        assert (len(rows.compute()), rows.pad(2).compute().shape) == (0, (0, 2))
+        assert rows.pack_to_parquet(tmp_path / "out", 4, overwrite=True) == (0,) * 5
+
+
+def test_a_sparse_matrix_times_a_dense_one(rng):
+    dense = rng.integers(-3, 3, (30, 9)) * (rng.random((30, 9)) < 0.3)
+    a, h = sd.from_sparse(sr.Coo.from_dense(dense), 4), rng.integers(0, 9, (9, 5)) / 2
+    assert (a.shape, a.compute().to_dense().tolist()) == ((30, 9), dense.tolist())
+    for other in (h, h[:, 0], da.from_array(h, (4, 2))):
+        assert (a @ other).compute().tolist() == (dense @ np.asarray(other)).tolist()
+    assert (a.map_partitions(sr.sparse.relu) @ h).compute().tolist() == (dense.clip(0) @ h).tolist()
+    with pytest.raises(ValueError, match=r"matrix of 9 rows, but has shape \(5, 9\)"):
+        a @ h.T
+
+
+def test_tasks_get_one_thread_and_give_the_others_back(rows, set_threads, monkeypatch):
+    monkeypatch.delenv("SERRATE_NUM_THREADS", raising=False)
+    set_threads(3)
+    seen = rows.map_partitions(lambda x: np.full(len(x), sr.get_num_threads())).compute()
+    assert (set(seen), sr.get_num_threads()) == ({1}, 3)

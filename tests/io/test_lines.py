@@ -1,0 +1,134 @@
+"""Ragged rows from text and from JSON Lines."""
+
+import sys
+
+import pytest
+
+import serrate as sr
+from serrate.io import text
+
+
+@pytest.fixture(params=["with PyArrow", "without"])
+def any_parser(request, monkeypatch):
+    if request.param == "without":
+        monkeypatch.setitem(sys.modules, "pyarrow", None)
+
+
+def assert_reads(path, expected, dtype, **options):
+    x, batches = (
+        sr.io.read_ragged(path, **options),
+        list(sr.io.iter_ragged(path, rows=2, **options)),
+    )
+    assert (x.tolist(), {b.dtype.name for b in [x, *batches]}) == (expected, {dtype})
+    assert [b.tolist() for b in batches] == [expected[i : i + 2] for i in range(0, len(x), 2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected", "dtype"),
+    [
+        (" / 1 2 /  / # no row / 3 /  / ", [[], [1, 2], [], [3], []], "int64"),
+        (
+            "100 200 / 300 400 / 500 600 / 0.5",
+            [[100, 200], [300, 400], [500, 600], [0.5]],
+            "float64",
+        ),
+        (f"100 200 / 300 400 / {2**64 - 1}", [[100, 200], [300, 400], [2**64 - 1]], "uint64"),
+        (f"{2**70} / 300 400 / 0.5", [[2**70], [300, 400], [0.5]], "float64"),
+        ("1,2,, / ,,, / 3, 4 5", [[1, 2], [], [3, 4, 5]], "int64"),
+        (" /  / ", [[], []], "float64"),
+        ("", [], "float64"),
+    ],
+)
+def test_text(saved, any_blocks, content, expected, dtype):
+    assert_reads(saved(content, "x.txt"), expected, dtype)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b / 1,2", "line 1: 'a' is not a number"),
+        ("1 / 1,,2", "line 2: a number is missing beside ','"),
+        ("1 / ,2", "line 2: a number is missing beside ','"),
+        ("1 / 1,5;2,5", "line 2: commas and other separators are mixed"),
+        ("1 / 1 2,000", "line 2: commas and other separators are mixed"),
+        ("1 / 1,#N/A,3", "line 2: '#N/A' is not a number"),
+        ("1 / 50 % 60 %", "line 2: '%' is not a number"),
+        ("1 / 1 2:3", "line 2: there is a colon .* libsvm"),
+        (f"1 / {2**53 + 1} / 100 200 / 0.5", "line 2: .* float64, which cannot hold the integer"),
+        (f"1 / -1 / 100 200 / {2**63}", "line 2: .* must fit in uint64, but is '-1'"),
+        (f"1 / {2**64}", "line 2: .* must fit in uint64"),
+    ],
+)
+def test_bad_text(saved, any_blocks, content, message):
+    path = saved(content, "x.csv")
+    for read in (sr.io.read_ragged, lambda path: next(sr.io.iter_ragged(path, rows=1))):
+        with pytest.raises(ValueError, match=rf"x\.csv, {message}"):
+            read(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected", "dtype"),
+    [
+        ("[] / [1, 2] /  / [3]", {}, [[], [1, 2], [3]], "int64"),
+        ("[100] / [200] / [0.5, Infinity]", {}, [[100], [200], [0.5, float("inf")]], "float64"),
+        (f"[100] / [{2**63 + 1}]", {}, [[100], [2**63 + 1]], "uint64"),
+        ("[true] / [false, true]", {}, [[True], [False, True]], "bool"),
+        ("[    ] / [[], [1]] / [[ ]]", {}, [[], [[], [1]], [[]]], "int64"),
+        ('{"t": "x", "n": ["y"], "a": [1]} / {"a": [2], "t": 5}', {}, [[1], [2]], "int64"),
+        ('{"a": [1], "b": [0.5]}', {"column": "b"}, [[0.5]], "float64"),
+        ('{"a": null} / {"a": [1]} / {}', {"nulls": "empty"}, [[], [1], []], "int64"),
+        ("null / [[1], null]", {"nulls": "empty"}, [[], [[1], []]], "int64"),
+        ("", {"column": "a"}, [], "float64"),
+    ],
+)
+def test_json_lines(saved, any_blocks, any_parser, content, options, expected, dtype):
+    assert_reads(saved(content, "x.jsonl"), expected, dtype, **options)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"a": [1, 2', "not whole JSON"),
+        ('{"a": [1]} {"a": [2]}', "not whole JSON"),
+        ('{"a": [1, null]}', "an element must be a number, but is null"),
+        ('{"a": ["1"]}', 'an element must be a number, but is "1"'),
+        ('{"a": [[1]]}', r"an element must be a number, but is \[1\]"),
+        ('{"a": [true]}', "cannot hold true"),
+        ('{"a": 5}', "a row must be a list, but is 5"),
+        ('{"b": 5}', "null or missing; .* nulls='empty'"),
+        ('{"a": [1], "a": [2]}', "'a' stands twice"),
+        ('{"a": [0.5, 9007199254740993]}', "float64, which cannot hold 9007199254740993"),
+        ('{"a": [1e999]}', "beyond the range"),
+        ("null", "must be an object"),
+        ("[" * 5000, "recursion"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_bad_json_lines(saved, any_blocks, any_parser, line, message):
+    path = saved('{"a": [1]} / ' * 3 + line, "x.jsonl")
+    with pytest.raises(ValueError, match=rf"x\.jsonl, line 4: .*{message}"):
+        sr.io.read_ragged(path)
+
+
+def test_columns_are_refused_by_name(saved):
+    path = saved('{"a": [1], "b": [2.0], "text": "x"}', "x.jsonl")
+    for column, message in [
+        (None, "choose a column"),
+        ("text", "'text' holds str"),
+        ("c", "no column 'c'"),
+    ]:
+        with pytest.raises(ValueError, match=f"{message}.* are 'a', 'b'$"):
+            sr.io.read_ragged(path, column, nulls="empty")
+    with pytest.raises(ValueError, match="no columns, but 'a' was asked for"):
+        sr.io.read_ragged(saved("1 2", "x.txt"), "a")
+
+
+def test_the_limits_of_a_line_and_of_memory(saved, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 8)
+    monkeypatch.setattr(text, "LONGEST_LINE", 99)
+    with pytest.raises(ValueError, match=r"line 2: .*shorter than"):
+        sr.io.read_ragged(saved("1 / " + "2 " * 99, "x.txt"))
+    monkeypatch.setattr("serrate.io.work.CHECKED_BYTES", 10)
+    monkeypatch.setattr("serrate.base.machine.free_memory", lambda: 100)
+    with pytest.raises(MemoryError, match=r"x\.txt: joining .* only 100 bytes"):
+        sr.io.read_ragged(saved("1 2 / " * 99, "x.txt"))
