@@ -11,12 +11,14 @@ import sys
 import pytest
 
 import serrate as sr
-from tests.support.peers import ROOT
+from serrate.cli import arguments
+from tests.support.peers import ROOT, need
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_docstring_examples():
+    need("serrate.dask")
     names = [
         m.name for m in pkgutil.walk_packages(sr.__path__, "serrate.") if ".hosts." not in m.name
     ]
@@ -32,26 +34,39 @@ def test_docstring_examples():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages_run_and_their_links_lead_somewhere(page):
+    if page.name == "dask.md":
+        need("serrate.dask")
     result = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert (result.failed, result.attempted) == (0, page.read_text().count(">>> "))
     for target in re.findall(r"\]\(([\w./]+)\)", page.read_text()):
         assert (page.parent / target).exists(), target
 
 
+def code_words(page):
+    spans = re.findall("`([^`\n]+)`", (ROOT / "docs" / page).read_text())
+    return set(re.findall(r"--[\w-]+|\w+", " ".join(spans)))
+
+
+def members(*kinds):
+    return {name for kind in kinds for name in dir(kind) if not name.startswith("_")}
+
+
 def test_the_reference_names_everything_public():
-    words = set(
-        re.findall(
-            r"\w+", " ".join(re.findall("`([^`\n]+)`", (ROOT / "docs/reference.md").read_text()))
-        )
-    )
-    names = {*sr.__all__, *sr.ragged.__all__, *sr.sparse.__all__}
-    for kind in (sr.Ragged, sr.Coo, sr.Csr, sr.SliceLayer):
-        names |= {name for name in dir(kind) if not name.startswith("_")}
-    assert names <= words
+    names = {*sr.__all__, *sr.ragged.__all__, *sr.sparse.__all__} - {"io"}
+    assert names | members(sr.Ragged, sr.Coo, sr.Csr, sr.SliceLayer) <= code_words("reference.md")
 
 
-def demo(*arguments):
-    command = [sys.executable, ROOT / "examples" / "demo.py", *arguments]
+def test_the_other_pages_name_every_reader_collection_and_flag():
+    assert {"io", *sr.io.__all__} <= code_words("files.md")
+    dask = need("serrate.dask")
+    assert {*dask.__all__} | members(dask.Ragged, dask.Csr) <= code_words("dask.md")
+    flags = set(re.findall(r'add\(\s*"(--[\w-]+)"', inspect.getsource(arguments)))
+    assert len(flags) > 10
+    assert flags <= code_words("command.md")
+
+
+def demo(*words):
+    command = [sys.executable, ROOT / "examples" / "demo.py", *words]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 

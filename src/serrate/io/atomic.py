@@ -103,4 +103,6 @@ def writing_folder(path: str, overwrite: bool) -> Iterator[str]:
             os.rename(draft, target)
             shutil.rmtree(old)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        with contextlib.suppress(OSError):  # first out of the way of tasks that still run
+            os.rename(draft, abandoned := _draft_for(target))
+            shutil.rmtree(abandoned)
