@@ -50,7 +50,8 @@ def whole(word):
 
 def check_text(path, content):
     found = sr.io.read_ragged(path).tolist()
-    rows = [words for words in map(words_of, lines_of(content)) if words is not None]
+    unquoted = content.replace('"', " ")
+    rows = [words for words in map(words_of, lines_of(unquoted)) if words is not None]
     assert found == [list(map(number, words)) for words in rows]
 
 

@@ -34,6 +34,7 @@ def assert_reads(path, expected, dtype, **options):
         ),
         (f"100 200 / 300 400 / {2**64 - 1}", [[100, 200], [300, 400], [2**64 - 1]], "uint64"),
         (f"{2**70} / 300 400 / 0.5", [[2**70], [300, 400], [0.5]], "float64"),
+        ('"1","2","" / "-3"', [[1, 2], [-3]], "int64"),
         ("1,2,, / ,,, / 3, 4 5", [[1, 2], [], [3, 4, 5]], "int64"),
         (" /  / ", [[], []], "float64"),
         ("", [], "float64"),
@@ -50,6 +51,7 @@ def test_text(saved, any_blocks, content, expected, dtype):
         ("1 / 1,,2", "line 2: a number is missing beside ','"),
         ("1 / ,2", "line 2: a number is missing beside ','"),
         ("1 / 1,5;2,5", "line 2: commas and other separators are mixed"),
+        ('1 / "2,000"', "line 2: '\"2' is not a number"),
         ("1 / 1 2,000", "line 2: commas and other separators are mixed"),
         ("1 / 1,#N/A,3", "line 2: '#N/A' is not a number"),
         ("1 / 50 % 60 %", "line 2: '%' is not a number"),
@@ -64,6 +66,11 @@ def test_bad_text(saved, any_blocks, content, message):
     for read in (sr.io.read_ragged, lambda path: next(sr.io.iter_ragged(path, rows=1))):
         with pytest.raises(ValueError, match=rf"x\.csv, {message}"):
             read(path)
+
+
+def test_commas_among_lines_with_semicolons_are_refused(saved):
+    with pytest.raises(ValueError, match="line 2: commas and other separators are mixed"):
+        sr.io.read_ragged(saved("1;2 / 3,5", "x.csv"))
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,24 @@ def test_a_footer_with_a_wrong_count(tmp_path, true, claimed, error, message):
         sr.io.read_ragged(path)
 
 
+@pytest.mark.parametrize("name", ["x.parquet", "x.arrow"])
+def test_damage_to_any_byte_cannot_end_the_process(tmp_path, name):
+    path = save(tmp_path / name, 2, a=[[[1, 2], [3]], [], [[4]]])
+    refused = output_of(f"""
+        import pathlib
+        path, refused = pathlib.Path({str(path)!r}), 0
+        whole = path.read_bytes()
+        for at in range(len(whole)):
+            path.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+            try:
+                sr.io.read_ragged(path)
+            except (ValueError, MemoryError) as error:
+                refused += path.name in str(error)
+        print(refused)
+    """)
+    assert int(refused) > 100
+
+
 def test_a_flipped_bit_in_what_we_wrote_is_noticed(tmp_path, rng):
     sr.io.write_ragged(path := tmp_path / "x.parquet", [rng.random(1000)])
     whole = bytearray(path.read_bytes())
@@ -166,9 +184,10 @@ def test_the_readers_load_lazily_and_name_a_missing_extra(saved):
         import sys
         print("serrate.io" in sys.modules, hasattr(sr, "other"))
         sys.modules.update(pyarrow=None, scipy=None, dask=None)
-        print(sr.io.read_ragged({str(path)!r}).tolist())
-        io = sr.io
-        for code in "io.read_ragged('x.pq')", "io.read_sparse('x.npz')", "import serrate.dask":
+        io, path = sr.io, {str(path)!r}
+        print(io.read_ragged(path).tolist())
+        as_parquet = "io.read_ragged(path, format='parquet')"
+        for code in as_parquet, "io.read_sparse('x.npz')", "import serrate.dask":
             try:
                 exec(code)
             except ImportError as error:

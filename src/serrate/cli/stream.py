@@ -11,8 +11,6 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from serrate.cli.files import progress, require_free, rows_of
 from serrate.containers.ragged import Ragged
 from serrate.io import windows
@@ -90,9 +88,8 @@ def _write(runner: _Here, job: Job, window: int, path: str, format: str | None) 
             windows.write_file(path, format, rows, map(counted, runner.run(job, window)))
             return totals
         with writing_folder(path, overwrite=True) as folder:
-            for done in runner.run(
-                functools.partial(windows.write_part, job, folder, window), window
-            ):
+            write = functools.partial(windows.write_part, job, folder, window)
+            for done in runner.run(write, window):
                 count(done)
     return totals
 
@@ -123,12 +120,9 @@ def pad(options: Namespace) -> None:
             raise ValueError(f"{options.input} has no elements, so pass a --length")
         given = {name: getattr(options, name) for name in ("fill", "side", "overlong")}
         numbers = length * math.prod(runner.source.survey()[1].trailing)
-        window = int(np.clip(GROUP_NUMBERS // max(numbers, 1), 1, windows.WINDOW))
-        return (
-            functools.partial(windows.pad_window, length=length, **given),
-            window,
-            f"rows of {length:,}",
-        )
+        window = min(GROUP_NUMBERS // max(numbers, 1) or 1, windows.WINDOW)
+        job = functools.partial(windows.pad_window, length=length, **given)
+        return job, window, f"rows of {length:,}"
 
     _stream(options, ("npy", "parquet", "arrow"), plan)
 

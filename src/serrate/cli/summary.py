@@ -75,5 +75,5 @@ def pattern(x: Csr, height: int, width: int) -> NDArray[Any]:
         np.bincount(np.searchsorted(cuts[1:], x.columns[start:stop], "right"), minlength=width)
         for start, stop in itertools.pairwise(x.offsets[row_cuts].tolist())
     ]
-    cells: NDArray[Any] = np.outer(np.diff(row_cuts), np.diff(cuts).astype(float))
-    return np.array(counts) / cells
+    cells = np.outer(np.diff(row_cuts), np.diff(cuts).astype(float))
+    return np.asarray(np.array(counts) / cells)

@@ -20,9 +20,8 @@ from dask.task_spec import DataNode, TaskRef
 from dask.utils import funcname
 
 from serrate.base import checks
-from serrate.containers.ragged import Ragged
-from serrate.dask.tasks import rows_of, spliced, task
-from serrate.io.parts import joined, taken_apart
+from serrate.dask.tasks import called, checked_call, rows_of, spliced, task
+from serrate.io.parts import joined
 
 Counts = Sequence[float]  # of each partition's rows; NaN where unknown, as in Dask's chunks
 
@@ -138,11 +137,11 @@ class Partitioned(DaskMethodsMixin):
         """
         given = [self, *args, *kwargs.values()]
         given[1:] = [self._aligned(x) if _has_rows(x) else x for x in given[1:]]
-        call = functools.partial(_called, func, tuple(kwargs))
+        call = functools.partial(called, func, tuple(kwargs))
         meta, label = _no_rows(_meta(call, given) if meta is None else meta), funcname(func)
         name = f"{label}-{tokenize(func, given, tuple(kwargs), meta, same_rows)}"
         checked = functools.partial(
-            _checked, call, label, meta, checks.flag(same_rows, "same_rows")
+            checked_call, call, label, meta, checks.flag(same_rows, "same_rows")
         )
         # A large argument, such as a table, stands in the graph once.
         whole = {
@@ -176,11 +175,6 @@ def _key(x: Any, part: int) -> Any:
     return (x._name, part) if isinstance(x, Partitioned) else x.key
 
 
-def _called(func: Callable[..., Any], names: tuple[str, ...], *given: Any) -> Any:
-    count = len(given) - len(names)
-    return func(*given[:count], **dict(zip(names, given[count:])))
-
-
 def _meta(call: Callable[..., Any], given: list[Any]) -> Any:
     def empty(x: Any) -> Any:
         if isinstance(x, dask.array.Array):
@@ -199,22 +193,3 @@ def _no_rows(example: Any) -> Any:
         rule = "func must return a Ragged, a Csr or a NumPy array of rows"
         raise TypeError(f"{rule}, but returns {checks.describe(example)}")
     return example[:0]
-
-
-def _form(x: Any) -> str:
-    """What all partitions must agree in."""
-    values, levels = taken_apart(x)
-    trailing = getattr(values, "shape", ())[1:]
-    ragged = f" with {len(levels)} levels" * isinstance(x, Ragged)
-    return f"{type(x).__name__}{ragged} of {getattr(x, 'dtype', None)} and trailing axes {trailing}"
-
-
-def _checked(call: Callable[..., Any], label: str, meta: Any, same_rows: bool, *given: Any) -> Any:
-    result = call(*given)
-    if _form(result) != _form(meta):
-        found = f"{label} gave {_form(result)}, but for no rows or by meta {_form(meta)}"
-        raise ValueError(f"all partitions must have one form, but {found}")
-    if same_rows and rows_of(result) != rows_of(given[0]):
-        found = f"{label} made {rows_of(result)} rows of {rows_of(given[0])}"
-        raise ValueError(f"{found}; pass same_rows=False to map_partitions")
-    return result

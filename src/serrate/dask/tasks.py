@@ -13,7 +13,7 @@ from dask.task_spec import Task
 from serrate.backends.cpu.launcher import get_num_threads, set_num_threads
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.formats import Csr
-from serrate.io.parts import joined, nbytes_of
+from serrate.io.parts import joined, nbytes_of, taken_apart
 
 # Workers spill to disk, and the scheduler places tasks, by these sizes.
 sizeof.register(Ragged, nbytes_of)
@@ -58,3 +58,30 @@ def rows_of(x: Any) -> int:
 
 def spliced(ranges: list[slice], *parts: Any) -> Any:
     return joined([part[rows] for part, rows in zip(parts, ranges)])
+
+
+def called(func: Callable[..., Any], names: tuple[str, ...], *given: Any) -> Any:
+    """The last of `given` go by keyword."""
+    count = len(given) - len(names)
+    return func(*given[:count], **dict(zip(names, given[count:])))
+
+
+def _form(x: Any) -> str:
+    """What all partitions must agree in."""
+    values, levels = taken_apart(x)
+    trailing = getattr(values, "shape", ())[1:]
+    ragged = f" with {len(levels)} levels" * isinstance(x, Ragged)
+    return f"{type(x).__name__}{ragged} of {getattr(x, 'dtype', None)} and trailing axes {trailing}"
+
+
+def checked_call(
+    call: Callable[..., Any], label: str, meta: Any, same_rows: bool, *given: Any
+) -> Any:
+    result = call(*given)
+    if _form(result) != _form(meta):
+        found = f"{label} gave {_form(result)}, but for no rows or by meta {_form(meta)}"
+        raise ValueError(f"all partitions must have one form, but {found}")
+    if same_rows and rows_of(result) != rows_of(given[0]):
+        found = f"{label} made {rows_of(result)} rows of {rows_of(given[0])}"
+        raise ValueError(f"{found}; pass same_rows=False to map_partitions")
+    return result

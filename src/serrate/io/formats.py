@@ -20,7 +20,7 @@ EXTENSIONS = {
     "libsvm": (".libsvm", ".svm", ".svmlight"),
     "parquet": (".parquet", ".pq", ".parq"),
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "jsonl": (".jsonl", ".ndjson"),
     "text": (".txt", ".dat", ".csv", ".tsv"),
     "npy": (".npy",),
 }
@@ -107,6 +107,8 @@ def _naturally(path: str) -> tuple[list[Any], str]:
 def files_of(path: str, format: str | None) -> list[str]:
     """A file, the matches of a pattern, or what a folder holds of `format` or else of Parquet."""
     is_pattern = not os.path.exists(path) and glob.escape(path) != path
+    if not is_pattern:
+        os.stat(path)
     matches = glob.glob(path, recursive=True) if is_pattern else [path]
     files = {match for match in matches if not os.path.isdir(match)}
     if is_pattern:

@@ -60,10 +60,8 @@ def _leaf(value: Any) -> tuple[int, type | None]:
     """How deep in lists the first thing that is no list or null lies, and its type."""
     items, depth = [value], 0
     while any(isinstance(item, list) for item in items):
-        items, depth = (
-            [inner for item in items if isinstance(item, list) for inner in item],
-            depth + 1,
-        )
+        items = [inner for item in items if isinstance(item, list) for inner in item]
+        depth += 1
     return depth, next((type(item) for item in items if item is not None), None)
 
 
@@ -105,15 +103,14 @@ class JsonLines:
     def _by_arrow(self, kind: Kind | None, block: bytes) -> Ragged | None:
         from serrate.io.columns import from_json
 
-        depth, leaf = next(
-            (pair for _, row in self._rows(block) if (pair := _leaf(row))[1]), (0, None)
-        )
+        leaves = (_leaf(row) for _, row in self._rows(block))
+        depth, leaf = next((pair for pair in leaves if pair[1]), (0, None))
         if not 0 < depth <= _DEEPEST or leaf not in _DTYPES:
             return None
         if self.column is None:
             block = b'{"":' + block[:-1].replace(b"\n", b'}\n{"":') + b"}"
-        first = kind or Kind(depth, (), _DTYPES[leaf])
-        for guess in (first, first._replace(dtype="float64"))[: 1 + (not kind and leaf is int)]:
+        dtypes = ("int64", "float64") if leaf is int else (_DTYPES[leaf],)
+        for guess in [kind] if kind else [Kind(depth, (), dtype) for dtype in dtypes]:
             with contextlib.suppress(ValueError):
                 rows = from_json(block, self.column, guess, self.null_rows_are_empty)
                 values = taken_apart(rows)[0]
@@ -141,9 +138,7 @@ class JsonLines:
                 items = [[] if item is None else item for item in items]
             remedy = "; null rows are read as empty with nulls='empty'" * (None in items)
             refuse((type(x) is not list for x in items), "a row must be a list, but is {}" + remedy)
-            refuse(
-                (len(levels) == _DEEPEST for _ in items), "the lists in {} are nested too deeply"
-            )
+            refuse((len(levels) == _DEEPEST for _ in items), "{} is nested too deeply")
             lengths = list(map(len, items))
             levels.append(np.cumsum([0, *lengths]))
             starts, items = np.repeat(starts, lengths), list(itertools.chain.from_iterable(items))

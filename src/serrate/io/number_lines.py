@@ -14,10 +14,12 @@ from serrate.io.tokens import ALL, Tokens
 
 # A spreadsheet's cell in error would pass for a comment, and take the rest of its row along.
 _BAD_CELL = re.compile(rb"^[^#\n]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!))", re.MULTILINE)
+_QUOTED = re.compile(rb'(?<![^\s,;])"([^\s,;"#%]*)"(?![^\s,;])')
 
 
 def parse_numbers(kind: Kind | None, block: bytes) -> Ragged:
     """A block's rows, as `kind` or else as the first of int64, uint64 and float64 that fits."""
+    block = _QUOTED.sub(rb" \1 ", block) if b'"' in block else block
     tokens = Tokens(block, mark.ALL_BLANKS)
     tokens.require_plain()
     if tokens.seen & mark.COMMENT and (cell := _BAD_CELL.search(block)):

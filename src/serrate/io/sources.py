@@ -66,10 +66,10 @@ class Texts(Source):
         self._parse: Callable[[Kind | None, bytes], Ragged] = parse_numbers
         fields = None
         if format == "jsonl":
-            fields, path = next(
-                ((f, p) for p in files if (f := json_lines.columns_of(p))), (None, "")
-            )
-            column = chosen_column(path, column, fields) if fields else column
+            for path in files:
+                if fields := json_lines.columns_of(path):
+                    column = chosen_column(path, column, fields)
+                    break
             self._parse = json_lines.JsonLines(column, nulls)
         if column is not None and not fields and any(map(size_of, files)):
             raise ValueError(f"{files[0]}: its lines have no columns, but {column!r} was asked for")
@@ -110,12 +110,10 @@ def _common(kinds: Iterable[Kind]) -> Kind:
     filled = [kind for kind in distinct if kind.dtype]
     if not filled:
         return max(distinct, key=lambda kind: kind.levels, default=Kind(1, (), None))
+    if filled[0].dtype == "bool":
+        return filled[0]
     dtypes = [kind.dtype for kind in filled if kind.dtype in _WIDER]
-    return (
-        filled[0]
-        if filled[0].dtype == "bool"
-        else filled[0]._replace(dtype=max(dtypes, key=_WIDER.index))
-    )
+    return filled[0]._replace(dtype=max(dtypes, key=_WIDER.index))
 
 
 def open_rows(path: Any, column: str | None, nulls: str, format: str | None) -> Source:
@@ -129,9 +127,8 @@ def open_rows(path: Any, column: str | None, nulls: str, format: str | None) -> 
         format_of(f, format or (None if named_format(f) else default), RAGGED): f for f in files
     }
     if len(found) > 1:
-        raise ValueError(
-            f"the files must have one format, but {' and '.join(found.values())} differ"
-        )
+        examples = " and ".join(found.values())
+        raise ValueError(f"the files must have one format, but {examples} differ")
     (format,) = found
     if format not in ("parquet", "arrow"):
         return Texts(files, format, column, empty)

@@ -115,10 +115,14 @@ class Group(NamedTuple):
                 footers.clear()
                 footers[self.location] = file.metadata
             rows = max(BATCH_NUMBERS * self.rows // max(self.slots, 1), 1)
-            leaf = file.schema.column(self.column.leaf).path
-            for batch in file.iter_batches(rows, [self.number], [leaf], use_threads=False):
-                (array,) = batch.columns
-                yield array
+            yield from _batches(file, self.column, rows, [self.number])
+
+
+def _batches(file: Any, column: Column, rows: int, groups: list[int] | None) -> Iterator[Any]:
+    leaf = file.schema.column(column.leaf).path
+    for batch in file.iter_batches(rows, groups, [leaf], use_threads=False):
+        (array,) = batch.columns
+        yield array
 
 
 def _parquet(path: str, footer: Any = None) -> Any:
@@ -143,6 +147,10 @@ class ParquetFile:
         column, location = self.columns[name], os.path.abspath(self.path)
         groups, first = [], 0
         with _reading(self.path):
+            # Asked for a column's counts, PyArrow ends the process if they contradict the schema.
+            # Asked for a row, it raises an error.
+            with _parquet(location, self._footer) as file:
+                next(_batches(file, column, 1, None), None)
             for number in range(self._footer.num_row_groups):
                 group = self._footer.row_group(number)
                 rows, slots = group.num_rows, group.column(column.leaf).num_values

@@ -17,8 +17,8 @@ from serrate.io.work import in_order
 
 T = TypeVar("T")
 
-# A block's tokens stay near the second-level cache, and Python's work for each is under 5%.
-BLOCK_BYTES = 1 << 20
+# The fastest of 256 KiB to 2 MiB on a Matrix Market file, since Python has work for each block.
+BLOCK_BYTES = 2 << 20
 LONGEST_LINE = 1 << 30
 
 _LINE_END = re.compile(rb"\r\r?\n|\r")  # Windows turns a CRLF that is written as text into CR CR LF

@@ -84,10 +84,11 @@ class Tokens:
             self.fail(np.arange(len(self.marks))[which][place], cause)
 
     def require_plain(self) -> None:
-        """Only numbers, separated in one way in each line."""
+        """Only numbers. Semicolons are what spreadsheets write beside decimal commas."""
         for token in self.marked(mark.COLON | mark.QID)[:1]:
             self.fail(token, "there is a colon at {}; if this is a libsvm file, read it as one")
-        for token in self.marked(mark.MIXED)[:1]:
+        doubtful = mark.MIXED | mark.COMMA * bool(self.seen & mark.SEMICOLON)
+        for token in self.marked(doubtful)[:1]:
             cause = "commas and other separators are mixed, so a comma may be part of a number"
             self.fail(token, f"{cause}; write a decimal point, and no thousands separator")
 

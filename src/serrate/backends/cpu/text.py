@@ -15,8 +15,8 @@ from serrate.base.dtypes import UINT8
 from serrate.base.memory import require_room
 from serrate.base.view import address_of
 
-# A token's marks. The first two say what stands between it and the token before.
-COMMA, COLON = 2, 4
+# A token's marks. The first three say what stands between it and the token before.
+SEMICOLON, COMMA, COLON = 1, 2, 4
 REAL = 8  # written with a point or an exponent
 QID = 16  # the word before a libsvm query's id
 ODD = 32  # not a number, or one that the kernel cannot convert with certainty
@@ -29,7 +29,7 @@ NO_BLANKS, ALL_BLANKS, LONE_SPACES = range(3)
 LEAST_POWER, MOST_POWER = -326, 308  # of ten. Beyond them, no 19 digits make a normal float64.
 POWER_WORDS, SMALL_POWERS = 3, 9
 
-MOST_KEPT_BYTES = 2 << 20  # of text, whose arrays a thread keeps for its next scan
+MOST_KEPT_BYTES = 4 << 20  # of text, whose arrays a thread keeps for its next scan
 _KEPT = threading.local()
 
 

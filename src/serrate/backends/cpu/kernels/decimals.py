@@ -130,7 +130,9 @@ def number(text: int, start: int, powers: int) -> tuple[int, int, int, int]:
     sign = load(UINT8, text, start)
     negative = sign == MINUS
     first = start + (negative | (sign == PLUS))
-    value, at = _digits(text, first, 0, powers)
+    value, at = load(UINT8, text, first) - ZERO, first + 1
+    if load(UINT8, text, at) != POINT or not is_digit(value + ZERO):  # most have one digit there
+        value, at = _digits(text, first, 0, powers)
     count, marks, power, left_out = at - first, 0, 0, 0
     if load(UINT8, text, at) == POINT:
         point = at + 1

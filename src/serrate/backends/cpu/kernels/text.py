@@ -85,6 +85,7 @@ def scan(
                     gap, at = gap | BLANK, at + 1
                 elif _separates(byte):
                     gap |= SIGN | (byte == COMMA) * mark.COMMA | (byte == COLON) * mark.COLON
+                    gap |= (byte == SEMICOLON) * mark.SEMICOLON
                     gap |= HOLE * (sign_at > 0 or tokens == first)
                     sign_at = at = at + 1
                 elif byte == HASH or percent_anywhere or tokens == first:
