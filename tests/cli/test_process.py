@@ -46,7 +46,8 @@ def test_pack_has_flat_memory_and_loses_no_token(tmp_path, rng):
         table = pyarrow.table({"ids": pyarrow.chunked_array([x.to_native()] * times)})
         parquet.write_table(table, source := tmp_path / f"{times}.parquet")
         printed = output_of(f"""
-            import serrate.cli
+            import serrate.cli, serrate.io.tables
+            serrate.io.tables.BATCH_NUMBERS = 1 << 15
             flags = "--capacity 128 --overlong split --window 1000 --force".split()
             serrate.cli.main(["pack", {str(source)!r}, {str(tmp_path / "out.parquet")!r}, *flags])
             print(open("/proc/self/status").read())

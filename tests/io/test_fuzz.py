@@ -71,7 +71,7 @@ def check_libsvm(path, content):
     lines = [re.sub(r"[ \t]*:[ \t]*", ":", line) for line in lines_of(content)]
     rows = list(filter(None, map(words_of, lines)))
     assert labels.tolist() == [number(row[0]) for row in rows]
-    assert qids.tolist() == [whole(row[1].removeprefix("qid:")) for row in rows]
+    assert qids.tolist() == [whole(row[1].lower().removeprefix("qid:")) for row in rows]
     pairs = [[word.split(":") for word in row[2:]] for row in rows]
     cells = [(i, whole(k), float(number(v))) for i, row in enumerate(pairs) for k, v in row]
     assert list(zip(x.row_ids.tolist(), x.columns.tolist(), x.values.tolist())) == sorted(cells)

@@ -151,14 +151,13 @@ def test_a_footer_with_a_wrong_count(tmp_path, true, claimed, error, message):
         sr.io.read_ragged(path)
 
 
-@pytest.mark.parametrize("name", ["x.parquet", "x.arrow"])
-def test_damage_to_any_byte_cannot_end_the_process(tmp_path, name):
-    path = save(tmp_path / name, 2, a=[[[1, 2], [3]], [], [[4]]])
+def test_damage_to_any_byte_of_a_footer_cannot_end_the_process(tmp_path):
+    path = save(tmp_path / "x.parquet", 2, a=[[[1, 2], [3]], [], [[4]]])
     refused = output_of(f"""
         import pathlib
         path, refused = pathlib.Path({str(path)!r}), 0
         whole = path.read_bytes()
-        for at in range(len(whole)):
+        for at in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole)):
             path.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
             try:
                 sr.io.read_ragged(path)

@@ -147,9 +147,10 @@ class ParquetFile:
         column, location = self.columns[name], os.path.abspath(self.path)
         groups, first = [], 0
         with _reading(self.path):
-            # Asked for a column's counts, PyArrow ends the process if they contradict the schema.
-            # Asked for a row, it raises an error.
-            with _parquet(location, self._footer) as file:
+            # Asked for a column's counts, PyArrow ends the process if they are damaged. Asked for
+            # a row with pre-buffering, it goes over those of every group and raises an error.
+            options = {"metadata": self._footer, "memory_map": True, "pre_buffer": True}
+            with pyarrow.parquet.ParquetFile(location, **options) as file:
                 next(_batches(file, column, 1, None), None)
             for number in range(self._footer.num_row_groups):
                 group = self._footer.row_group(number)

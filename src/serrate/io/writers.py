@@ -30,7 +30,10 @@ def write_table(file: IO[bytes], format: str, batches: Iterable[Batch]) -> None:
             return to_arrow(rows, np.int32 if format == "parquet" else np.int64)
         return to_arrow(Ragged(rows, [0, len(rows)]), np.int64).values
 
-    tables = (pyarrow.table({name: column(x) for name, x in b.items()}) for b in batches)
+    def table_of(batch: Batch) -> Any:
+        return pyarrow.table({name: column(x) for name, x in batch.items()})
+
+    tables = map(table_of, batches)  # a generator would keep each batch while the next is made
     table = next(tables)
     if format == "arrow":
         writer = require("pyarrow.ipc", "Arrow").new_file(file, table.schema)
