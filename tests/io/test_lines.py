@@ -52,6 +52,7 @@ def test_text(saved, any_blocks, content, expected, dtype):
         ("1 / ,2", "line 2: a number is missing beside ','"),
         ("1 / 1,5;2,5", "line 2: commas and other separators are mixed"),
         ('1 / "2,000"', "line 2: '\"2' is not a number"),
+        ("1 / 1,5;", "line 2: commas and other separators are mixed"),
         ("1 / 1 2,000", "line 2: commas and other separators are mixed"),
         ("1 / 1,#N/A,3", "line 2: '#N/A' is not a number"),
         ("1 / 50 % 60 %", "line 2: '%' is not a number"),

@@ -28,11 +28,11 @@ def _max_length(x: ragged.Ragged) -> int:
     return x.max_length
 
 
-def _padded(x: ragged.Ragged, length: Any, first: Any, **options: Any) -> Any:
-    """`first` holds the number of each row, if they are known."""
-    if first is not None and len(x) and not isinstance(x.values, ragged.Ragged):
+def _padded(x: ragged.Ragged, length: Any, numbers: Any, **options: Any) -> Any:
+    """`numbers` are those of the rows in the whole collection, if they are known."""
+    if numbers is not None and len(x) and not isinstance(x.values, ragged.Ragged):
         width = pad(x[:0], length, **options).shape[1]
-        windows.require_short(x, int(first[0]), width, options.get("overlong", "error"))
+        windows.require_short(x, int(numbers[0]), width, options.get("overlong", "error"))
     return pad(x, length, **options)
 
 
@@ -109,10 +109,8 @@ class Csr(Partitioned, of=formats.Csr):
         """The product as a `dask.array`. Each worker needs all of `dense` in its memory."""
         if not isinstance(dense, dask.array.Array):
             if not isinstance(dense, np.ndarray | list | tuple):
-                rule = "a NumPy array or a dask.array"
-                raise TypeError(
-                    f"the right operand must be {rule}, but is {checks.describe(dense)}"
-                )
+                rule, found = "a NumPy array or a dask.array", checks.describe(dense)
+                raise TypeError(f"the right operand must be {rule}, but is {found}")
             dense = np.asarray(dense)
         if not 1 <= dense.ndim <= 2 or dense.shape[0] != self.shape[1]:
             rule = f"a vector or matrix of {self.shape[1]} rows"

@@ -43,7 +43,7 @@ class Tokens:
         if self.seen & mark.ODD:
             for token in self.marked(mark.ODD).tolist():
                 self._settle(token)
-            self.seen = self.seen & mark.COMMENT | int(np.bitwise_or.reduce(self.marks))
+            self.seen = self.seen ^ mark.ODD | int(np.bitwise_or.reduce(self.marks))
 
     def marked(self, marks: int) -> NDArray[np.intp]:
         return np.flatnonzero(self.marks & marks) if self.seen & marks else np.empty(0, np.intp)

@@ -32,7 +32,7 @@ def _word_end(text: int, at: int) -> int:
 
 
 def _token(text: int, start: int, powers: int) -> tuple[int, int, int, int]:
-    """As `number`, but what is glued to the number makes it odd, as in `1,5kg` or `1.#INF`."""
+    """As `number`, but what is glued to the number makes it odd, as in `5kg` or `1.#INF`."""
     marks, integer, bits, at = number(text, start, powers)
     byte = load(UINT8, text, at)
     if not _separates(byte) and not (byte == HASH and is_digit(load(UINT8, text, at - 1))):
@@ -120,7 +120,7 @@ def scan(
         if tokens > first or (is_row and not commented):
             lines += 1
             store(INT64, offsets, lines, tokens)
-        seen, at = seen | commented * mark.COMMENT, at + 1
+        seen, at = seen | commented * mark.COMMENT | gap & mark.SEMICOLON, at + 1
     store(INT64, counts, 0, tokens)
     store(INT64, counts, 1, lines)
     return seen
