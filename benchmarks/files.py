@@ -9,7 +9,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -163,13 +162,16 @@ def _packing() -> Iterator[list[str]]:
                 Path(folder, f"in-{i}.parquet").hardlink_to(first)
             command = [sys.executable, "-c", code, "pack", "in-*.parquet", "out.parquet"]
             command += "--capacity", "2048", "--overlong", "split"
-            start = time.perf_counter()
             printed = subprocess.check_output(command, cwd=folder, text=True)
-            seconds, tokens = time.perf_counter() - start, files * len(x.values)
+            tokens = files * len(x.values)
         if f"Kept {tokens:,} " not in printed:
             raise AssertionError(f"tokens were lost: {printed}")
         peak = int(printed.partition("VmHWM:")[2].split()[0]) / 1024
-        yield [f"{tokens / 1e6:.0f}M", f"{4 * tokens / 2**20:.0f}", f"{peak:.0f}", f"{seconds:.1f}"]
+        yield [
+            f"{tokens / 1e6:.0f}M",
+            f"{4 * tokens / 2**20:.0f}",
+            f"{peak:.0f}",
+        ]
 
 
 def sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
@@ -180,5 +182,5 @@ def sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     header = ["File", "MB", "Ours, ms", "Peer, ms", "Ratio", "Target"]
     yield "Reading speed", f"{sr.get_num_threads()} threads; {peers}.\n\n{table(header, rows)}"
     if re.search(options.only, "pack") and sys.platform == "linux":
-        header = ["Tokens", "As int32, MiB", "Peak resident memory, MiB", "Seconds"]
+        header = ["Tokens", "As int32, MiB", "Peak resident memory, MiB"]
         yield "Memory of `serrate pack`", table(header, _packing())

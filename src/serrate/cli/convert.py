@@ -9,8 +9,13 @@ from serrate import io
 from serrate.cli.files import input_format, progress, read_matrix, require_free, rows_of
 from serrate.containers.ragged import Ragged
 from serrate.io.formats import RAGGED, SPARSE, format_of
-from serrate.io.parts import as_kind, batched
+from serrate.io.parts import as_kind, joined, taken_apart
+from serrate.io.work import runs
 from serrate.io.writers import GROUP_NUMBERS, write_rows
+
+
+def _numbers(x: Ragged) -> int:
+    return taken_apart(x)[0].size + len(x)
 
 
 def _rows(options: Namespace) -> str:
@@ -21,7 +26,7 @@ def _rows(options: Namespace) -> str:
 
     def parts() -> Iterator[Ragged]:
         yield as_kind(None, kind)
-        for part in batched(source.parts(), GROUP_NUMBERS):
+        for part in map(joined, runs(source.parts(), _numbers, GROUP_NUMBERS)):
             yield part
             advance(len(part))
 

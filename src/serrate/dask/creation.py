@@ -22,22 +22,9 @@ from serrate.io.formats import Path, as_path
 from serrate.io.parts import as_kind
 from serrate.io.sources import open_rows
 from serrate.io.table_sources import Parquets, read_groups
-from serrate.io.tables import Group
+from serrate.io.work import runs
 
 BLOCKSIZE = "32MiB"
-
-
-def _runs(groups: list[Group], itemsize: int, blocksize: int) -> list[list[Group]]:
-    runs: list[list[Group]] = [[]]
-    total = 0
-    for group in groups:
-        nbytes = group.slots * itemsize + 8 * group.rows
-        if runs[-1] and total + nbytes > blocksize:
-            runs.append([])
-            total = 0
-        runs[-1].append(group)
-        total += nbytes
-    return runs
 
 
 def from_source(source: Parquets, blocksize: int | str = BLOCKSIZE) -> Ragged:
@@ -45,16 +32,17 @@ def from_source(source: Parquets, blocksize: int | str = BLOCKSIZE) -> Ragged:
         parse_bytes(blocksize) if isinstance(blocksize, str) else blocksize, "blocksize", 1
     )
     kind, nulls = source.kind, source.null_rows_are_empty
-    runs = _runs(source.groups, np.dtype(kind.dtype).itemsize, size)
+    item = np.dtype(kind.dtype).itemsize
+    parts = list(runs(source.groups, lambda g: g.slots * item + 8 * g.rows, size)) or [[]]
     versions = [
         (os.path.abspath(p), (s := os.stat(p)).st_mtime_ns, s.st_size) for p in source.files
     ]
     name = f"read-parquet-{tokenize(versions, source.column, nulls, size)}"
     graph = {
         (name, i): task((name, i), functools.partial(read_groups, run, kind, nulls))
-        for i, run in enumerate(runs)
+        for i, run in enumerate(parts)
     }
-    return Ragged(graph, name, as_kind(None, kind), [sum(g.rows for g in run) for run in runs])
+    return Ragged(graph, name, as_kind(None, kind), [sum(g.rows for g in run) for run in parts])
 
 
 @named("dask.read_parquet")

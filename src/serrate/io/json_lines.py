@@ -12,7 +12,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -56,13 +56,18 @@ def _records(block: bytes) -> Iterator[tuple[int, Any]]:
         yield line.start(), record
 
 
-def _leaf(value: Any) -> tuple[int, type | None]:
+def _first_leaf(values: Iterable[Any]) -> tuple[int, type | None]:
     """How deep in lists the first thing that is no list or null lies, and its type."""
-    items, depth = [value], 0
-    while any(isinstance(item, list) for item in items):
-        items = [inner for item in items if isinstance(item, list) for inner in item]
-        depth += 1
-    return depth, next((type(item) for item in items if item is not None), None)
+    deepest = 0
+    for value in values:
+        items, depth = [value], 0
+        while list in map(type, items):
+            items = [inner for item in items if isinstance(item, list) for inner in item]
+            depth += 1
+        if leaf := next((type(item) for item in items if item is not None), None):
+            return depth, leaf
+        deepest = max(deepest, depth)
+    return deepest, None
 
 
 def columns_of(path: str) -> dict[str, str | None] | None:
@@ -75,8 +80,7 @@ def columns_of(path: str) -> dict[str, str | None] | None:
     columns = {}
     objects = [record for record in sample if isinstance(record, dict)]
     for name in dict.fromkeys(itertools.chain(*objects)):
-        found = [_leaf(record[name]) for record in objects if record.get(name) is not None]
-        depth, leaf = next((pair for pair in found if pair[1]), found[0] if found else (0, None))
+        depth, leaf = _first_leaf(record.get(name) for record in objects)
         holds = "lists of " * depth + (leaf.__name__ if leaf else "null")
         columns[name] = None if depth and (leaf is None or leaf in _DTYPES) else holds
     return columns
@@ -103,8 +107,7 @@ class JsonLines:
     def _by_arrow(self, kind: Kind | None, block: bytes) -> Ragged | None:
         from serrate.io.columns import from_json
 
-        leaves = (_leaf(row) for _, row in self._rows(block))
-        depth, leaf = next((pair for pair in leaves if pair[1]), (0, None))
+        depth, leaf = _first_leaf(row for _, row in self._rows(block))
         if not 0 < depth <= _DEEPEST or leaf not in _DTYPES:
             return None
         if self.column is None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from serrate.backends.cpu.text import NO_BLANKS
 from serrate.containers.sparse.formats import Csr
 from serrate.io.market_header import FIELDS, Header, read_header
-from serrate.io.text import Fault, Text
+from serrate.io.text import Text
 from serrate.io.tokens import Tokens, first_of
 
 
@@ -30,8 +30,8 @@ def _values(tokens: Tokens, header: Header) -> NDArray[Any]:
     return values
 
 
-def _entries(header: Header, block: bytes) -> tuple[list[NDArray[Any]], NDArray[np.int64]]:
-    """The rows and columns, if they are given, and the values; then where each entry starts."""
+def _entries(header: Header, block: bytes) -> list[NDArray[Any]]:
+    """The rows and columns, if they are given, and the values."""
     tokens, width = Tokens(block, NO_BLANKS, True), header.width
     tokens.require_plain()
     counts = np.diff(tokens.offsets)
@@ -46,13 +46,17 @@ def _entries(header: Header, block: bytes) -> tuple[list[NDArray[Any]], NDArray[
             rule = f"a {name} must be from 1 to {size}, but is {{}}"
             tokens.refuse(unsigned >= size, which, rule)
         vectors.append(indices.astype(header.index_type))
-    return [*vectors, _values(tokens, header).copy()], tokens.starts[::width].copy()
+    return [*vectors, _values(tokens, header).copy()]
 
 
 def _place(path: str, header: Header, entry: int) -> str:
     """The file and line of an entry, by its number."""
+
+    def starts_in(block: bytes) -> NDArray[Any]:
+        return Tokens(block, NO_BLANKS, True).starts[:: header.width].copy()
+
     with Text(path) as text:
-        for _, starts in text.map(functools.partial(_entries, header), header.end):
+        for starts in text.map(starts_in, header.end):
             if entry < len(starts):
                 return text.place(starts[entry])
             entry -= len(starts)
@@ -65,12 +69,13 @@ def _stored(path: str, header: Header) -> list[NDArray[Any]]:
     vectors, count = [np.empty(header.entries, kind) for kind in kinds], 0
     promise = f"the header promises {header.entries} entries"
     with Text(path) as text:
-        for parts, starts in text.map(functools.partial(_entries, header), header.end):
-            if count + len(starts) > header.entries:
-                raise Fault(starts[header.entries - count], f"{promise}, but here is another")
+        for parts in text.map(functools.partial(_entries, header), header.end):
+            if count + len(parts[0]) > header.entries:
+                place = _place(path, header, header.entries)
+                raise ValueError(f"{place}: {promise}, but here is another")
             for vector, part in zip(vectors, parts):
                 vector[count : count + len(part)] = part
-            count += len(starts)
+            count += len(parts[0])
         if missing := header.entries - count:
             found = f"{missing} entries are" if missing > 1 else "1 entry is"
             raise ValueError(f"{text.end()}: the file ends, but {promise}: {found} missing")
@@ -109,7 +114,11 @@ def read_market(path: str) -> Csr:
     if not header.indexed:
         stored = [vector[stored[2] != 0] for vector in stored]
     try:
-        matrix: Csr = Csr.from_edges(*stored, shape=header.shape)
+        rows, columns, values = stored
+        if (rows[1:] >= rows[:-1]).all():  # as written from CSR, which needs no sort
+            offsets = rows.searchsorted(np.arange(header.shape[0] + 1, dtype=rows.dtype))
+            return Csr(offsets.astype(rows.dtype), columns, values, header.shape)
+        matrix: Csr = Csr.from_edges(rows, columns, values, shape=header.shape)
     except ValueError as error:  # integers that are stored twice, and overflow
         raise ValueError(f"{path}: {error}") from None
     return matrix

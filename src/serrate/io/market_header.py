@@ -46,7 +46,7 @@ class Header(NamedTuple):
 
     @property
     def index_type(self) -> str:
-        return "int32" if max(*self.shape, 2 * self.entries) < 2**31 else "int64"
+        return "int32" if max(*self.shape, 2 * self.entries) < 2**31 - 1 else "int64"
 
 
 def _banner(line: bytes, position: int) -> list[str]:
@@ -89,7 +89,7 @@ def _require_plausible(header: Header, text: Text) -> None:
         raise ValueError(f"{place}: the header promises {header.entries} entries, but {found}")
     stored = header.entries * (1 if header.symmetry == "general" else 2)
     what = f"{place}: a matrix of {header.shape[0]} rows and {header.entries} entries"
-    require_memory(8 * header.shape[0] + _ENTRY_BYTES * stored, what)
+    require_memory(20 * header.shape[0] + _ENTRY_BYTES * stored, what)
 
 
 def read_header(path: str) -> Header:

@@ -100,21 +100,6 @@ def regrouped(parts: Iterable[Ragged], rows: int) -> Iterator[Ragged]:
         yield joined(held)
 
 
-def batched(parts: Iterable[Ragged], numbers: int) -> Iterator[Ragged]:
-    """The same rows, with neighbours joined up to about so many numbers and rows together."""
-    held: list[Ragged] = []
-    total = 0
-    for part in parts:
-        size = taken_apart(part)[0].size + len(part)
-        if held and total + size > numbers:
-            yield joined(held)
-            held, total = [], 0
-        held.append(part)
-        total += size
-    if held:
-        yield joined(held)
-
-
 def by_size(x: Ragged, size: int = 1 << 18) -> Iterator[slice]:
     """Ranges that cover the rows, each with about `size` numbers and rows together."""
     values, levels = taken_apart(x)

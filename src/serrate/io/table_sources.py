@@ -22,9 +22,9 @@ from serrate.io.parts import (
 )
 from serrate.io.sources import Source, chosen_column
 from serrate.io.tables import ArrowFile, Group, ParquetFile
-from serrate.io.work import in_order, require_memory
+from serrate.io.work import gathered, in_order, require_memory
 
-_REMEDY = "; iter_ragged reads in batches"
+_JOIN_BYTES = 255 << 20  # so that even bits cannot outgrow a list's int32 offsets
 
 
 class _Schemas:
@@ -61,18 +61,16 @@ class Arrows(Source):
     def survey(self) -> tuple[int, Kind]:
         return sum(file.rows for file in self._opened), self.kind
 
-    def _batches(self) -> Iterator[Ragged]:
-        return (part for file in self._opened for part in file.read(self._name, self._nulls))
+    def _batches(self, join_bytes: int) -> Iterator[Ragged]:
+        for file in self._opened:
+            yield from file.read(self._name, self._nulls, join_bytes)
 
     def parts(self) -> Iterator[Ragged]:
         """A batch may be the whole file, and what is done with a part may copy it."""
-        return (as_kind(x[rows], self.kind) for x in self._batches() for rows in by_size(x))
+        return (as_kind(x[rows], self.kind) for x in self._batches(0) for rows in by_size(x))
 
     def read(self) -> Ragged:
-        parts = list(self._batches())
-        if len(parts) > 1:
-            what = f"{self.files[0]}: joining {len(parts)} batches"
-            require_memory(sum(map(nbytes_of, parts)), what, _REMEDY)
+        parts = gathered(self._batches(_JOIN_BYTES), nbytes_of, self.files[0])
         return joined([as_kind(part, self.kind) for part in parts] or [as_kind(None, self.kind)])
 
 
@@ -103,7 +101,8 @@ def read_groups(groups: list[Group], kind: Kind, null_rows_are_empty: bool) -> R
     starts = [0, *itertools.accumulate(group.slots for group in groups)]
     if rows := sum(group.rows for group in groups):
         what = f"{groups[0].path}: by the footers, reading {rows} rows with {starts[-1]} values"
-        require_memory(starts[-1] * np.dtype(kind.dtype).itemsize + 16 * rows, what, _REMEDY)
+        nbytes = starts[-1] * np.dtype(kind.dtype).itemsize + 16 * rows
+        require_memory(nbytes, what, "; iter_ragged reads in batches")
     numbers, count, levels = np.empty(starts[-1], kind.dtype), 0, []
     footers: dict[str, Any] = {}
 

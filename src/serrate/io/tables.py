@@ -16,6 +16,7 @@ from serrate.containers.ragged import Ragged
 from serrate.io.columns import Column, columns_of, to_rows
 from serrate.io.formats import size_of
 from serrate.io.parts import taken_apart
+from serrate.io.work import runs
 
 # Decoding this many numbers at a time bounds the memory, whatever the size of a row group.
 BATCH_NUMBERS = 1 << 19
@@ -71,14 +72,17 @@ class ArrowFile:
         with _reading(self.path):
             return sum(map(len, self._batches()))
 
-    def read(self, name: str, null_rows_are_empty: bool) -> Iterator[Ragged]:
+    def read(self, name: str, null_rows_are_empty: bool, join_bytes: int) -> Iterator[Ragged]:
+        """Neighbouring batches are joined until they have `join_bytes`."""
         column, first = self.columns[name], 0
         with _reading(f"{self.path}, column {name!r}"):
-            for batch in self._batches():
-                array = batch.column(column.field)
-                array.validate(full=True)  # or PyArrow would follow damaged offsets
+            arrays = (batch.column(column.field) for batch in self._batches())
+            for run in runs(arrays, lambda array: array.get_total_buffer_size(), join_bytes):
+                for array in run:
+                    array.validate(full=True)  # or PyArrow would follow damaged offsets
+                array = run[0] if len(run) == 1 else pyarrow.concat_arrays(run)
                 yield to_rows(array, column.path, null_rows_are_empty, first)
-                first += len(batch)
+                first += len(array)
 
 
 class Group(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -36,6 +36,20 @@ def in_order(function: Callable[[A], B], items: Iterable[A]) -> Generator[B, Non
         pool.shutdown(cancel_futures=True)
 
 
+def runs(items: Iterable[A], size: Callable[[A], int], most: int) -> Iterator[list[A]]:
+    """Neighbours, as many at a time as stay within `most`, and at least one."""
+    run: list[A] = []
+    total = 0
+    for item in items:
+        if run and total + size(item) > most:
+            yield run
+            run, total = [], 0
+        run.append(item)
+        total += size(item)
+    if run:
+        yield run
+
+
 def require_memory(nbytes: int, what: str, remedy: str = "") -> None:
     if nbytes >= CHECKED_BYTES and nbytes > (free := machine.free_memory()):
         found = f"{in_words(nbytes)}, but only {in_words(free)} of memory is free"
@@ -48,6 +62,6 @@ def gathered(parts: Iterable[A], nbytes: Callable[[A], int], path: str) -> list[
     for part in parts:
         kept.append(part)
         total += nbytes(part)
-        if total > checked + CHECKED_BYTES:
+        if len(kept) > 1 and total > checked + CHECKED_BYTES:
             require_memory(checked := total, f"{path}: joining what has been read so far")
     return kept

@@ -36,7 +36,7 @@ _KEPT = threading.local()
 class Scan(NamedTuple):
     integers: NDArray[np.int64]  # of the tokens that are neither real nor odd
     reals: NDArray[np.float64]  # of those that are not odd
-    starts: NDArray[np.int64]
+    starts: NDArray[np.int32]
     marks: NDArray[np.uint8]
     offsets: NDArray[np.int64]  # of each line's tokens
     seen: int  # all marks together
@@ -59,10 +59,10 @@ def _arrays(size: int) -> list[NDArray[Any]]:
         return list(_KEPT.arrays)
     size += size // 8
     tokens = 2 * size // 3 + 1  # the densest lines are `1:`, whose missing value is a token
-    require_room([((25 * tokens + 9 * size,), UINT8)])
+    require_room([((21 * tokens + 9 * size,), UINT8)])
     arrays = [
         np.empty(size + 8, np.uint8),  # digits are read eight at a time
-        *(np.empty(tokens, kind) for kind in (np.int64, np.float64, np.int64, np.uint8)),
+        *(np.empty(tokens, kind) for kind in (np.int64, np.float64, np.int32, np.uint8)),
         np.empty(size + 1, np.int64),
     ]
     if size <= MOST_KEPT_BYTES:
@@ -76,6 +76,7 @@ def scan(text: bytes, blanks: int, percent_anywhere: bool) -> Scan:
     This thread's next scan overwrites the result.
     """
     assert text.endswith(b"\n")
+    assert len(text) < 2**31
     padded, *columns, offsets = _arrays(len(text))
     counts, powers = np.empty(2, np.int64), _powers()
     padded[: len(text)] = np.frombuffer(text, np.uint8)

@@ -69,7 +69,7 @@ def _digits(text: int, at: int, value: int, powers: int) -> tuple[int, int]:
     while True:
         digits, count = eight_digits(text, at)
         value = value * load(INT64, powers, count) + digits
-        if count < 8:
+        if count < 8 or not is_digit(load(UINT8, text, at + 8)):
             return value, at + count
         at += 8
 

@@ -47,7 +47,7 @@ def _put(
     integers, reals, starts, marks = found
     store(INT64, integers, token, integer)
     store(INT64, reals, token, bits)
-    store(INT64, starts, token, start)
+    store(INT32, starts, token, start)
     store(UINT8, marks, token, kind)
 
 
