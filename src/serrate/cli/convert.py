@@ -1,0 +1,57 @@
+"""`serrate convert`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from serrate import io
+from serrate.cli.files import input_format, progress, read_matrix, require_free, rows_of
+from serrate.containers.ragged import Ragged
+from serrate.io.formats import RAGGED, SPARSE, format_of
+from serrate.io.parts import as_kind, joined, taken_apart
+from serrate.io.work import runs
+from serrate.io.writers import GROUP_NUMBERS, write_rows
+
+
+def _numbers(x: Ragged) -> int:
+    return taken_apart(x)[0].size + len(x)
+
+
+def _rows(options: Namespace) -> str:
+    source = rows_of(options)
+    format = format_of(options.output, None, RAGGED, "")
+    require_free(options.output, options.force, source.files)
+    rows, kind = source.survey()
+
+    def parts() -> Iterator[Ragged]:
+        yield as_kind(None, kind)
+        for part in map(joined, runs(source.parts(), _numbers, GROUP_NUMBERS)):
+            yield part
+            advance(len(part))
+
+    with progress(rows) as advance:
+        write_rows(options.output, format, source.column or "values", parts())
+    return f"{rows:,} rows ({kind})" + f", from column {source.column!r} alone" * bool(
+        source.column
+    )
+
+
+def _matrix(options: Namespace, given: str) -> str:
+    output, note = options.output, ""
+    format = format_of(output, None, (*SPARSE, "libsvm") if given == "libsvm" else SPARSE, "")
+    require_free(output, options.force, [options.input])
+    x, libsvm = read_matrix(options, given)
+    if libsvm and format == "libsvm":
+        io.write_libsvm(output, x, libsvm.labels, qids=libsvm.qids, zero_based=libsvm.zero_based)
+    else:
+        io.write_sparse(output, x)
+        note = "; the features alone, without the labels" * bool(libsvm)
+    return f"{x.shape[0]:,} x {x.shape[1]:,} with {x.nnz:,} entries{note}"
+
+
+def convert(options: Namespace) -> None:
+    """Write ragged rows or a sparse matrix in another format."""
+    given = input_format(options)
+    written = _matrix(options, given) if given and given not in RAGGED else _rows(options)
+    print(f"Wrote {options.output}: {written}")

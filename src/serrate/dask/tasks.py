@@ -1,0 +1,87 @@
+"""What runs on a worker."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from dask.sizeof import sizeof
+from dask.task_spec import Task
+
+from serrate.backends.cpu.launcher import get_num_threads, set_num_threads
+from serrate.containers.ragged import Ragged
+from serrate.containers.sparse.formats import Csr
+from serrate.io.parts import joined, nbytes_of, taken_apart
+
+# Workers spill to disk, and the scheduler places tasks, by these sizes.
+sizeof.register(Ragged, nbytes_of)
+sizeof.register(Csr, lambda x: x.values.nbytes + x.columns.nbytes + x.offsets.nbytes)
+
+
+class _OneThread:
+    """Dask runs a task for each core, so while any runs, each gets one thread of ours."""
+
+    def __init__(self) -> None:
+        self._lock, self._tasks, self._before = threading.Lock(), 0, 1
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._tasks += 1
+            if self._tasks == 1:
+                self._before = get_num_threads()
+                set_num_threads(self._before if os.environ.get("SERRATE_NUM_THREADS") else 1)
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._tasks -= 1
+            if not self._tasks:
+                set_num_threads(self._before)
+
+
+_ONE_THREAD = _OneThread()
+
+
+def _run(function: Callable[..., Any], *arguments: Any) -> Any:
+    with _ONE_THREAD:
+        return function(*arguments)
+
+
+def task(key: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    return Task(key, _run, function, *arguments)
+
+
+def rows_of(x: Any) -> int:
+    return len(x) if isinstance(x, Ragged) else int(x.shape[0])
+
+
+def spliced(ranges: list[slice], *parts: Any) -> Any:
+    return joined([part[rows] for part, rows in zip(parts, ranges)])
+
+
+def called(func: Callable[..., Any], names: tuple[str, ...], *given: Any) -> Any:
+    """The last of `given` go by keyword."""
+    count = len(given) - len(names)
+    return func(*given[:count], **dict(zip(names, given[count:])))
+
+
+def _form(x: Any) -> str:
+    """What all partitions must agree in."""
+    values, levels = taken_apart(x)
+    trailing = getattr(values, "shape", ())[1:]
+    ragged = f" with {len(levels)} levels" * isinstance(x, Ragged)
+    return f"{type(x).__name__}{ragged} of {getattr(x, 'dtype', None)} and trailing axes {trailing}"
+
+
+def checked_call(
+    call: Callable[..., Any], label: str, meta: Any, same_rows: bool, *given: Any
+) -> Any:
+    result = call(*given)
+    if _form(result) != _form(meta):
+        found = f"{label} gave {_form(result)}, but for no rows or by meta {_form(meta)}"
+        raise ValueError(f"all partitions must have one form, but {found}")
+    if same_rows and rows_of(result) != rows_of(given[0]):
+        found = f"{label} made {rows_of(result)} rows of {rows_of(given[0])}"
+        raise ValueError(f"{found}; pass same_rows=False to map_partitions")
+    return result

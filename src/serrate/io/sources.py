@@ -1,0 +1,138 @@
+"""The rows of a file, a folder or a glob, whole or in parts."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from serrate.base import checks
+from serrate.containers.ragged import Ragged
+from serrate.io import json_lines
+from serrate.io.formats import RAGGED, as_path, files_of, format_of, named_format, require, size_of
+from serrate.io.number_lines import parse_numbers
+from serrate.io.parts import Kind, as_kind, joined, kind_of, nbytes_of
+from serrate.io.text import Text
+from serrate.io.work import gathered
+
+_WIDER = ("int64", "uint64", "float64")
+
+
+class Source(abc.ABC):
+    """Rows of one kind."""
+
+    files: list[str]
+    column: str | None
+
+    @abc.abstractmethod
+    def survey(self) -> tuple[int, Kind]:
+        """The number of rows, and their kind. Text is read to find them."""
+
+    @abc.abstractmethod
+    def parts(self) -> Iterator[Ragged]:
+        """The rows, a few megabytes at a time."""
+
+    @abc.abstractmethod
+    def read(self) -> Ragged:
+        """All the rows."""
+
+
+def chosen_column(path: str, column: str | None, others: Mapping[str, str | None]) -> str:
+    """`others` has each column's type, or `None` for one that holds lists of numbers."""
+    usable = [name for name, kind in others.items() if kind is None]
+    if column is None and len(usable) == 1:
+        return usable[0]
+    if column in usable:
+        return column
+    listed = f"the columns with lists of numbers are {', '.join(map(repr, usable))}"
+    if not usable:
+        kinds = ", ".join(f"{name!r} holds {kind}" for name, kind in list(others.items())[:20])
+        listed = f"no column holds lists of numbers ({kinds})"
+    if column is None:
+        raise ValueError(f"{path}: {'choose a column: ' * bool(usable)}{listed}")
+    is_struct = any(name.startswith(f"{column}.") for name in others)
+    if holds := others.get(column, "structs" if is_struct else None):
+        raise ValueError(f"{path}: column {column!r} holds {holds}, not lists of numbers; {listed}")
+    raise ValueError(f"{path}: there is no column {column!r}; {listed}")
+
+
+class Texts(Source):
+    """Files of lines, whose kind shows only once all are read."""
+
+    def __init__(self, files: list[str], format: str, column: str | None, nulls: bool) -> None:
+        self.files = files
+        self._parse: Callable[[Kind | None, bytes], Ragged] = parse_numbers
+        fields = None
+        if format == "jsonl":
+            for path in files:
+                if fields := json_lines.columns_of(path):
+                    column = chosen_column(path, column, fields)
+                    break
+            self._parse = json_lines.JsonLines(column, nulls)
+        if column is not None and not fields and any(map(size_of, files)):
+            raise ValueError(f"{files[0]}: its lines have no columns, but {column!r} was asked for")
+        self.column = column
+
+    def _parsed(self, kind: Kind | None) -> Iterator[Ragged]:
+        for path in self.files:
+            with Text(path) as text:
+                yield from text.map(functools.partial(self._parse, kind))
+
+    @functools.cached_property
+    def _survey(self) -> tuple[int, Kind]:
+        found = [(len(part), kind_of(part)) for part in self._parsed(None)]
+        common = _common(kind for _, kind in found)
+        if not all(common.admits(kind) for _, kind in found):
+            collections.deque(self._parsed(common), 0)  # any error comes before the first part
+        return sum(rows for rows, _ in found), common
+
+    def survey(self) -> tuple[int, Kind]:
+        return self._survey
+
+    def parts(self) -> Iterator[Ragged]:
+        kind = self.survey()[1]
+        return (as_kind(part, kind) for part in self._parsed(kind))
+
+    def read(self) -> Ragged:
+        parts = gathered(self._parsed(None), nbytes_of, self.files[0])
+        kind = _common(map(kind_of, parts))
+        if not all(kind.admits(kind_of(part)) for part in parts):
+            parts.clear()  # the parser converts them, or names the line where it cannot
+            parts = gathered(self._parsed(kind), nbytes_of, self.files[0])
+        return joined([as_kind(part, kind) for part in parts] or [as_kind(None, kind)])
+
+
+def _common(kinds: Iterable[Kind]) -> Kind:
+    """The first kind with elements, widened to the numbers of the others."""
+    distinct = list(dict.fromkeys(kinds))
+    filled = [kind for kind in distinct if kind.dtype]
+    if not filled:
+        return max(distinct, key=lambda kind: kind.levels, default=Kind(1, (), None))
+    if filled[0].dtype == "bool":
+        return filled[0]
+    dtypes = [kind.dtype for kind in filled if kind.dtype in _WIDER]
+    return filled[0]._replace(dtype=max(dtypes, key=_WIDER.index))
+
+
+def open_rows(path: Any, column: str | None, nulls: str, format: str | None) -> Source:
+    path = as_path(path)
+    if column is not None and not isinstance(column, str):
+        raise TypeError(f"column must be a name, but is {checks.describe(column)}")
+    empty = checks.choice(nulls, "nulls", ("error", "empty")) == "empty"
+    files = files_of(path, format and checks.choice(format, "format", RAGGED))
+    default = None if files == [path] else "parquet"
+    found = {
+        format_of(f, format or (None if named_format(f) else default), RAGGED): f for f in files
+    }
+    if len(found) > 1:
+        examples = " and ".join(found.values())
+        raise ValueError(f"the files must have one format, but {examples} differ")
+    (format,) = found
+    if format not in ("parquet", "arrow"):
+        return Texts(files, format, column, empty)
+    require("pyarrow", f"reading {format.title()}")
+    from serrate.io.table_sources import Arrows, Parquets
+
+    return (Arrows if format == "arrow" else Parquets)(files, column, empty)

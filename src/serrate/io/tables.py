@@ -1,0 +1,167 @@
+"""One list column of a Parquet file or of an Arrow IPC file. Importing it needs PyArrow."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow
+import pyarrow.ipc
+import pyarrow.parquet
+
+from serrate.containers.ragged import Ragged
+from serrate.io.columns import Column, columns_of, to_rows
+from serrate.io.formats import size_of
+from serrate.io.parts import taken_apart
+from serrate.io.work import runs
+
+# Decoding this many numbers at a time bounds the memory, whatever the size of a row group.
+BATCH_NUMBERS = 1 << 19
+_BUFFER_BYTES = 1 << 20
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+@contextlib.contextmanager
+def _reading(place: str) -> Iterator[None]:
+    """PyArrow's errors name no file, and call damage an `OSError`."""
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(f"{place}: {error}") from None
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        cause = " ".join(str(error).split())
+        raise ValueError(
+            f"{place}: the file is cut off, damaged or of another format: {cause}"
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+class ArrowFile:
+    """An Arrow IPC file or stream. What it gives keeps the file mapped."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self._location = path, os.path.abspath(path)
+        size_of(path)
+        with _reading(path):
+            self.columns = columns_of(self._reader().schema)
+
+    def _reader(self) -> Any:
+        with pyarrow.memory_map(self._location) as file:
+            memory = file.read_buffer()
+        if memory[:6].to_pybytes() == b"ARROW1":
+            return pyarrow.ipc.open_file(memory)
+        if memory[-8:].to_pybytes() != _END_OF_STREAM:
+            raise pyarrow.ArrowInvalid("it has no mark for the end of an Arrow stream")
+        return pyarrow.ipc.open_stream(memory)
+
+    def _batches(self) -> Iterator[Any]:
+        """With all their columns: asked for some, PyArrow copies them."""
+        reader = self._reader()
+        if isinstance(reader, pyarrow.ipc.RecordBatchFileReader):
+            reader = map(reader.get_batch, range(reader.num_record_batches))
+        yield from reader
+
+    @functools.cached_property
+    def rows(self) -> int:
+        with _reading(self.path):
+            return sum(map(len, self._batches()))
+
+    def read(self, name: str, null_rows_are_empty: bool, join_bytes: int) -> Iterator[Ragged]:
+        """Neighbouring batches are joined until they have `join_bytes`."""
+        column, first = self.columns[name], 0
+        with _reading(f"{self.path}, column {name!r}"):
+            arrays = (batch.column(column.field) for batch in self._batches())
+            for run in runs(arrays, lambda array: array.get_total_buffer_size(), join_bytes):
+                for array in run:
+                    array.validate(full=True)  # or PyArrow would follow damaged offsets
+                array = run[0] if len(run) == 1 else pyarrow.concat_arrays(run)
+                yield to_rows(array, column.path, null_rows_are_empty, first)
+                first += len(array)
+
+
+class Group(NamedTuple):
+    """One column of a Parquet row group."""
+
+    path: str
+    location: str  # a worker has a working folder of its own
+    number: int
+    name: str
+    column: Column
+    first: int  # row, in its file
+    rows: int
+    slots: int  # one for each number, and for each list that is empty or null
+
+    def read(self, null_rows_are_empty: bool, footers: dict[str, Any]) -> Iterator[Ragged]:
+        """`footers` keeps the last one, which takes long to parse if there are many groups."""
+        rows = slots = 0
+        with _reading(f"{self.path}, column {self.name!r}"):
+            for array in self._arrays(footers):
+                part = to_rows(array, self.column.path, null_rows_are_empty, self.first + rows)
+                values, levels = taken_apart(part)
+                rows += len(part)
+                slots += values.size + sum(int((o[1:] == o[:-1]).sum()) for o in levels)
+                if slots > self.slots:
+                    break
+                yield part
+            if (rows, slots) != (self.rows, self.slots):
+                claim = f"{self.rows} rows with {self.slots} values in row group {self.number}"
+                raise ValueError(f"the footer promises {claim}, but {rows} with {slots} were read")
+
+    def _arrays(self, footers: dict[str, Any]) -> Iterator[Any]:
+        with _parquet(self.location, footers.get(self.location)) as file:
+            if self.location not in footers:
+                footers.clear()
+                footers[self.location] = file.metadata
+            rows = max(BATCH_NUMBERS * self.rows // max(self.slots, 1), 1)
+            yield from _batches(file, self.column, rows, [self.number])
+
+
+def _batches(file: Any, column: Column, rows: int, groups: list[int] | None) -> Iterator[Any]:
+    leaf = file.schema.column(column.leaf).path
+    for batch in file.iter_batches(rows, groups, [leaf], use_threads=False):
+        (array,) = batch.columns
+        yield array
+
+
+def _parquet(path: str, footer: Any = None) -> Any:
+    return pyarrow.parquet.ParquetFile(
+        path,
+        metadata=footer,
+        buffer_size=_BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+    )
+
+
+class ParquetFile:
+    def __init__(self, path: str) -> None:
+        size_of(path)
+        with _reading(path), _parquet(path) as file:
+            self.path, self._footer = path, file.metadata
+            self.columns = columns_of(file.schema_arrow)
+
+    def groups(self, name: str) -> list[Group]:
+        """The footer's own count of rows is ignored: some writers leave it at 0."""
+        column, location = self.columns[name], os.path.abspath(self.path)
+        groups, first = [], 0
+        with _reading(self.path):
+            # Asked for a column's counts, PyArrow ends the process if they are damaged. Asked for
+            # a row with pre-buffering, it goes over those of every group and raises an error.
+            options = {"metadata": self._footer, "memory_map": True, "pre_buffer": True}
+            with pyarrow.parquet.ParquetFile(location, **options) as file:
+                next(_batches(file, column, 1, None), None)
+            for number in range(self._footer.num_row_groups):
+                group = self._footer.row_group(number)
+                rows, slots = group.num_rows, group.column(column.leaf).num_values
+                if not 0 <= rows <= slots:
+                    claim = f"{rows} rows in row group {number}, but only {slots} values"
+                    raise ValueError(f"the footer promises {claim}")
+                groups.append(Group(self.path, location, number, name, column, first, rows, slots))
+                first += rows
+        return groups
