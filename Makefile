@@ -45,5 +45,5 @@ cuda: .venv/has-cuda
 
 # fbgemm's release must match torch's.
 .venv/has-peers: .venv/has-tests
-	$(INSTALL) matplotlib fbgemm-gpu-cpu==1.8.0
+	$(INSTALL) fbgemm-gpu-cpu==1.8.0
 	touch $@

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARKER = "<!-- `make bench` writes everything below. -->\n"
-PARTS = ("targets", "overheads", "variants", "data", "scaling", "devices", "files")
+OWN_PAGES = ("files", "hosts")
+PARTS = ("targets", "overheads", "variants", "data", "scaling", "devices", *OWN_PAGES)
 
 
 def record(sections: Iterable[tuple[str, str]], page: Path, write: bool) -> None:
@@ -30,23 +32,24 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="update the docs' tables and chart")
     parser.add_argument("--device", choices=("cpu", "cuda", "opencl", "portable"), default="cpu")
     options = parser.parse_args()
-    is_whole = options.parts in (PARTS, ["files"]) and not options.only
+    is_apart = set(options.parts) <= set(OWN_PAGES)
+    is_whole = (is_apart or options.parts == PARTS) and not options.only
     if options.write and (not is_whole or options.device != "cpu"):
-        parser.error("--write needs a full run, or one of --parts files")
+        parser.error("--write needs a full run, or --parts files or hosts")
     warnings.filterwarnings("ignore", "Sparse ")
     if options.device != "cpu":
         from benchmarks import devices  # it needs none of the CPU's peers but torch
 
         print(devices.report(options.device, options.only, options.rounds))
         return
-    if options.parts != ["files"]:
+    if not is_apart:
         from benchmarks import cpu
 
         record(cpu.sections(options), DOCS / "benchmarks.md", options.write)
-    if "files" in options.parts:
-        from benchmarks import files
-
-        record(files.sections(options), DOCS / "files.md", options.write)
+    for part in OWN_PAGES:
+        if part in options.parts:
+            sections = importlib.import_module(f"benchmarks.{part}").sections(options)
+            record(sections, DOCS / f"{part}.md", options.write)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from serrate.containers.ragged import Ragged, from_rows, nested
 from serrate.containers.rows import item_name, null_error
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of, ragged_peer_of
-from serrate.hosts.host import Lists, NullFound
+from serrate.hosts.peers import Lists, NullFound
 
 
 def to_ragged(obj: Any, argument: str, null_rows_are_empty: bool = False) -> Ragged:

@@ -32,8 +32,9 @@ from serrate.containers.rows import item_name, join_rows
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import ragged_peer
-from serrate.hosts.host import Host, Lists, RaggedPeer
+from serrate.hosts.host import Host
 from serrate.hosts.numpy import PLANNER
+from serrate.hosts.peers import Lists, RaggedPeer
 
 
 class Ragged(Container):

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from serrate.base import checks
-from serrate.hosts.host import Host, RaggedPeer, SparsePeer
+from serrate.hosts.host import Host
 from serrate.hosts.numpy import NUMPY, require
+from serrate.hosts.peers import RaggedPeer, SparsePeer
 
 HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
 _PLAIN = frozenset((int, float, list, tuple, slice))

@@ -11,7 +11,7 @@ import pyarrow
 from numpy.typing import NDArray
 from pyarrow import types
 
-from serrate.hosts.host import Lists, NullFound, RaggedPeer
+from serrate.hosts.peers import Lists, NullFound, RaggedPeer
 
 _VARIABLE = (types.is_list, types.is_large_list, types.is_list_view, types.is_large_list_view)
 _NUMBERS = (types.is_boolean, types.is_integer, types.is_floating, types.is_null)

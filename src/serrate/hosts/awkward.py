@@ -11,7 +11,7 @@ from awkward import contents
 from numpy.typing import NDArray
 
 from serrate.base.view import Array
-from serrate.hosts.host import Lists, NullFound, RaggedPeer
+from serrate.hosts.peers import Lists, NullFound, RaggedPeer
 
 
 def _depths(obj: Any) -> tuple[int, list[int]]:

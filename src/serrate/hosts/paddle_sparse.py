@@ -14,8 +14,9 @@ import paddle
 from numpy.typing import NDArray
 
 from serrate.base.view import Array, Shape
-from serrate.hosts.host import Runner, SparsePeer, Stored
+from serrate.hosts.host import Runner
 from serrate.hosts.paddle import PADDLE
+from serrate.hosts.peers import SparsePeer, Stored
 from serrate.primitives.reductions import LookUp
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from serrate.base.view import Shape
-from serrate.hosts.host import SparsePeer, Stored
+from serrate.hosts.peers import SparsePeer, Stored
 
 _COMPRESSED = ("csr", "csc", "bsr")
 _MOST_DIAGONALS = 100  # SciPy warns of more

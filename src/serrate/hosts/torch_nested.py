@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from serrate.base.view import Array
-from serrate.hosts.host import Lists, RaggedPeer
+from serrate.hosts.peers import Lists, RaggedPeer
 
 
 class TorchNested(RaggedPeer):

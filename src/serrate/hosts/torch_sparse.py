@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from serrate.base.view import Array, Shape
-from serrate.hosts.host import SparsePeer, Stored
+from serrate.hosts.peers import SparsePeer, Stored
 
 # By `Stored.by_columns` and `Stored.blocked`.
 _LAYOUTS = {

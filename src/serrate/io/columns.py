@@ -12,7 +12,7 @@ from pyarrow import types
 
 from serrate.containers.ragged import Ragged
 from serrate.hosts.arrow import ARROW, depths, holds_numbers, is_any_list, offsets_of
-from serrate.hosts.host import Lists, NullFound
+from serrate.hosts.peers import Lists, NullFound
 from serrate.io.parts import Kind, put_together, taken_apart
 
 

@@ -19,7 +19,8 @@ from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import sparse_peer
 from serrate.dispatch.running import run, run_on
-from serrate.hosts.host import Host, Stored
+from serrate.hosts.host import Host
+from serrate.hosts.peers import Stored
 from serrate.primitives.blocks import Put, Take
 
 
