@@ -102,3 +102,15 @@ def test_paths_that_are_no_file(tmp_path):
         sr.io.read_ragged("s3://bucket/x.parquet")
     with pytest.raises(ValueError, match=r"x\.bin: the extension must be one of \.mtx.*format="):
         sr.io.read_sparse("x.bin")
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_no_later_stream_of_an_archive_is_left_out(saved, monkeypatch, module):
+    monkeypatch.setattr("serrate.io.archives._READ_BYTES", 5)
+    first, second = module.compress(b"1 2\n"), module.compress(b"3 4\n")
+    padded = saved(first + bytes(12) + second + bytes(4), "x.txt")
+    assert sr.io.read_ragged(padded).tolist() == [[1, 2], [3, 4]]
+    for at in (0, len(second) // 2):
+        damaged = second[:at] + bytes([second[at] ^ 8]) + second[at + 1 :]
+        with pytest.raises(ValueError, match="cut off or damaged"):
+            sr.io.read_ragged(saved(first + damaged, "x.txt"))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from serrate.backends.cpu.text import NO_BLANKS
 from serrate.base.memory import in_words
+from serrate.io.archives import compression_of
 from serrate.io.formats import size_of
-from serrate.io.text import Fault, Text, compression_of, shown
+from serrate.io.text import Fault, Text, shown
 from serrate.io.tokens import ALL, Tokens
 from serrate.io.work import require_memory
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import importlib
 import io
 import itertools
 import re
@@ -12,7 +11,8 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
-from serrate.io.formats import COMPRESSIONS, size_of
+from serrate.io.archives import unpacked
+from serrate.io.formats import size_of
 from serrate.io.work import in_order
 
 T = TypeVar("T")
@@ -36,26 +36,16 @@ def shown(text: bytes) -> str:
     return repr(text[:40].decode(errors="replace") + "..." * (len(text) > 40))
 
 
-def compression_of(path: str) -> str | None:
-    """The module that opens the file. Its name may lie: browsers unpack downloads."""
-    with open(path, "rb") as file:
-        start = file.read(8)
-    return next((name for name, magic in COMPRESSIONS.values() if start.startswith(magic)), None)
-
-
 def _chunks(path: str) -> Generator[bytes, None, None]:
     size_of(path)
-    module = compression_of(path)
-    opener: Any = importlib.import_module(module).open if module else open
-    with opener(path, "rb") as file:
+    with unpacked(path) as file:
         start = file.read(3)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            file.seek(0)
-            with io.TextIOWrapper(file, "utf-16", newline="") as decoded:
-                yield from map(str.encode, iter(lambda: decoded.read(BLOCK_BYTES), ""))
-        else:
+        if not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             yield start.removeprefix(codecs.BOM_UTF8) + file.read(BLOCK_BYTES)
             yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+            return
+    with unpacked(path) as file, io.TextIOWrapper(file, "utf-16", newline="") as decoded:
+        yield from map(str.encode, iter(lambda: decoded.read(BLOCK_BYTES), ""))
 
 
 def _with_line_feeds(block: bytes) -> bytes:

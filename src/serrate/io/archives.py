@@ -1,0 +1,64 @@
+"""Opens a file that may be compressed."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from serrate.io.formats import COMPRESSIONS
+
+_DECOMPRESSORS = {"bz2": "BZ2Decompressor", "lzma": "LZMADecompressor"}
+_READ_BYTES = 1 << 16
+
+
+def compression_of(path: str) -> str | None:
+    """The module that opens the file. Its name may lie: browsers unpack downloads."""
+    with open(path, "rb") as file:
+        start = file.read(8)
+    return next((name for name, magic in COMPRESSIONS.values() if start.startswith(magic)), None)
+
+
+class _Streams(io.RawIOBase):
+    """All the streams of a bzip2 or xz file, which zeros may pad.
+
+    Python's own readers take padding, or damage near the start of a later stream, for the end.
+    """
+
+    def __init__(self, file: IO[bytes], start: Callable[[], Any]) -> None:
+        self._file, self._start, self._stream = file, start, start()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._stream.eof:
+                packed = self._stream.unused_data
+                while not (packed := packed.lstrip(b"\0")):
+                    if not (packed := self._file.read(_READ_BYTES)):
+                        return 0
+                self._stream = self._start()
+            elif self._stream.needs_input and not (packed := self._file.read(_READ_BYTES)):
+                raise EOFError("it ends within a compressed stream")
+            if text := self._stream.decompress(packed, len(buffer)):
+                buffer[: len(text)] = text
+                return len(text)
+
+
+@contextlib.contextmanager
+def unpacked(path: str) -> Iterator[IO[bytes]]:
+    with open(path, "rb") as file:
+        if not (name := compression_of(path)):
+            yield file
+            return
+        module = importlib.import_module(name)
+        with (
+            module.open(file)
+            if name == "gzip"
+            else io.BufferedReader(_Streams(file, getattr(module, _DECOMPRESSORS[name])))
+        ) as opened:
+            yield opened
