@@ -193,3 +193,10 @@ def test_the_readers_load_lazily_and_name_a_missing_extra(saved):
                 print(str(error).partition("extra ")[2].split()[0])
     """)
     assert printed.splitlines() == ["False False", "[[1, 2]]", "'arrow',", "'scipy',", "'dask',"]
+
+
+def test_what_follows_the_end_of_a_stream_is_not_left_out(tmp_path):
+    path = save(tmp_path / "x.arrows", a=[[1]])
+    path.write_bytes(2 * (whole := path.read_bytes()))
+    with pytest.raises(ValueError, match=f"{len(whole)} bytes follow the end of its first stream"):
+        sr.io.read_ragged(path)

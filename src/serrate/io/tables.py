@@ -49,34 +49,36 @@ class ArrowFile:
         self.path, self._location = path, os.path.abspath(path)
         size_of(path)
         with _reading(path):
-            self.columns = columns_of(self._reader().schema)
+            self.columns = columns_of(self._opened()[0])
 
-    def _reader(self) -> Any:
+    def _opened(self) -> tuple[Any, Iterator[Any]]:
+        """The schema, and the batches with all their columns: asked for some, PyArrow copies."""
         with pyarrow.memory_map(self._location) as file:
             memory = file.read_buffer()
         if memory[:6].to_pybytes() == b"ARROW1":
-            return pyarrow.ipc.open_file(memory)
+            reader = pyarrow.ipc.open_file(memory)
+            return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
         if memory[-8:].to_pybytes() != _END_OF_STREAM:
             raise pyarrow.ArrowInvalid("it has no mark for the end of an Arrow stream")
-        return pyarrow.ipc.open_stream(memory)
+        reader = pyarrow.ipc.open_stream(source := pyarrow.BufferReader(memory))
 
-    def _batches(self) -> Iterator[Any]:
-        """With all their columns: asked for some, PyArrow copies them."""
-        reader = self._reader()
-        if isinstance(reader, pyarrow.ipc.RecordBatchFileReader):
-            reader = map(reader.get_batch, range(reader.num_record_batches))
-        yield from reader
+        def batches() -> Iterator[Any]:
+            yield from reader
+            if rest := memory.size - source.tell():
+                raise pyarrow.ArrowInvalid(f"{rest} bytes follow the end of its first stream")
+
+        return reader.schema, batches()
 
     @functools.cached_property
     def rows(self) -> int:
         with _reading(self.path):
-            return sum(map(len, self._batches()))
+            return sum(map(len, self._opened()[1]))
 
     def read(self, name: str, null_rows_are_empty: bool, join_bytes: int) -> Iterator[Ragged]:
         """Neighbouring batches are joined until they have `join_bytes`."""
         column, first = self.columns[name], 0
         with _reading(f"{self.path}, column {name!r}"):
-            arrays = (batch.column(column.field) for batch in self._batches())
+            arrays = (batch.column(column.field) for batch in self._opened()[1])
             for run in runs(arrays, lambda array: array.get_total_buffer_size(), join_bytes):
                 for array in run:
                     array.validate(full=True)  # or PyArrow would follow damaged offsets
