@@ -200,3 +200,14 @@ def test_what_follows_the_end_of_a_stream_is_not_left_out(tmp_path):
     path.write_bytes(2 * (whole := path.read_bytes()))
     with pytest.raises(ValueError, match=f"{len(whole)} bytes follow the end of its first stream"):
         sr.io.read_ragged(path)
+
+
+def test_a_glob_leaves_out_the_markers_and_drafts_that_a_folder_does(tmp_path):
+    folder = tmp_path / "_data"
+    for name, rows in {"year=1": [[1]], "year=2": [[2]], "_temporary": [[9]]}.items():
+        (folder / name).mkdir(parents=True)
+        save(folder / name / "a.parquet", a=rows)
+    (folder / "_SUCCESS").touch()
+    for pattern in ("", "*", "**", "*/*.parquet", "**/*.parquet"):
+        assert sr.io.read_ragged(folder / pattern).tolist() == [[1], [2]]
+    assert sr.io.read_ragged(folder / "_t*").tolist() == [[9]]

@@ -104,15 +104,22 @@ def _naturally(path: str) -> tuple[list[Any], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
 
 
+def _matches(pattern: str) -> list[str]:
+    """As with a dot, only the pattern's own `_` matches one at the start of a name."""
+
+    def hidden(path: str) -> int:
+        return sum(name.startswith("_") for name in path.split(os.sep))
+
+    return [path for path in glob.glob(pattern, recursive=True) if hidden(path) <= hidden(pattern)]
+
+
 def files_of(path: str, format: str | None) -> list[str]:
     """A file, the matches of a pattern, or what a folder holds of `format` or else of Parquet."""
     is_pattern = not os.path.exists(path) and glob.escape(path) != path
     if not is_pattern:
         os.stat(path)
-    matches = glob.glob(path, recursive=True) if is_pattern else [path]
+    matches = _matches(path) if is_pattern else [path]
     files = {match for match in matches if not os.path.isdir(match)}
-    if is_pattern:
-        files = {name for name in files if not os.path.basename(name).startswith("_")} or files
     for folder in filter(os.path.isdir, matches):
         files.update(_within(folder, format or "parquet"))
     if not files:
