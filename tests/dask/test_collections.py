@@ -161,3 +161,11 @@ def test_tasks_get_one_thread_and_give_the_others_back(rows, set_threads, monkey
     set_threads(3)
     seen = rows.map_partitions(lambda x: np.full(len(x), sr.get_num_threads())).compute()
     assert (set(seen), sr.get_num_threads()) == ({1}, 3)
+
+
+def test_a_file_that_was_replaced_is_not_read_by_its_old_footer(tmp_path):
+    pq.write_table(pa.table({"a": [[1, 2]]}), path := tmp_path / "x.parquet")
+    rows = sd.read_parquet(path)
+    pq.write_table(pa.table({"a": [[3, 4], [5]]}), path, row_group_size=1)
+    with pytest.raises(ValueError, match=r"x\.parquet, column 'a': the file has changed"):
+        rows.compute()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 from typing import Any
 
 import numpy as np
@@ -34,10 +33,8 @@ def from_source(source: Parquets, blocksize: int | str = BLOCKSIZE) -> Ragged:
     kind, nulls = source.kind, source.null_rows_are_empty
     item = np.dtype(kind.dtype).itemsize
     parts = list(runs(source.groups, lambda g: g.slots * item + 8 * g.rows, size)) or [[]]
-    versions = [
-        (os.path.abspath(p), (s := os.stat(p)).st_mtime_ns, s.st_size) for p in source.files
-    ]
-    name = f"read-parquet-{tokenize(versions, source.column, nulls, size)}"
+    versions = list(dict.fromkeys((group.location, group.version) for group in source.groups))
+    name = f"read-parquet-{tokenize(versions, source.column, kind, nulls, size)}"
     graph = {
         (name, i): task((name, i), functools.partial(read_groups, run, kind, nulls))
         for i, run in enumerate(parts)

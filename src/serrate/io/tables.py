@@ -92,6 +92,7 @@ class Group(NamedTuple):
 
     path: str
     location: str  # a worker has a working folder of its own
+    version: tuple[int, int]
     number: int
     name: str
     column: Column
@@ -117,11 +118,19 @@ class Group(NamedTuple):
 
     def _arrays(self, footers: dict[str, Any]) -> Iterator[Any]:
         with _parquet(self.location, footers.get(self.location)) as file:
+            if _version(self.location) != self.version:
+                raise ValueError("the file has changed since its footer was read")
             if self.location not in footers:
                 footers.clear()
                 footers[self.location] = file.metadata
             rows = max(BATCH_NUMBERS * self.rows // max(self.slots, 1), 1)
             yield from _batches(file, self.column, rows, [self.number])
+
+
+def _version(path: str) -> tuple[int, int]:
+    """What differs once a file is written again, but not between machines that mount it."""
+    facts = os.stat(path)
+    return facts.st_size, facts.st_mtime_ns
 
 
 def _batches(file: Any, column: Column, rows: int, groups: list[int] | None) -> Iterator[Any]:
@@ -144,6 +153,7 @@ def _parquet(path: str, footer: Any = None) -> Any:
 class ParquetFile:
     def __init__(self, path: str) -> None:
         size_of(path)
+        self._version = _version(path)
         with _reading(path), _parquet(path) as file:
             self.path, self._footer = path, file.metadata
             self.columns = columns_of(file.schema_arrow)
@@ -164,6 +174,7 @@ class ParquetFile:
                 if not 0 <= rows <= slots:
                     claim = f"{rows} rows in row group {number}, but only {slots} values"
                     raise ValueError(f"the footer promises {claim}")
-                groups.append(Group(self.path, location, number, name, column, first, rows, slots))
+                place = self.path, location, self._version, number
+                groups.append(Group(*place, name, column, first, rows, slots))
                 first += rows
         return groups
