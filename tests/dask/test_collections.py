@@ -1,5 +1,6 @@
 """On Dask's local schedulers."""
 
+import functools
 import os
 import pickle
 
@@ -169,3 +170,11 @@ def test_a_file_that_was_replaced_is_not_read_by_its_old_footer(tmp_path):
     pq.write_table(pa.table({"a": [[3, 4], [5]]}), path, row_group_size=1)
     with pytest.raises(ValueError, match=r"x\.parquet, column 'a': the file has changed"):
         rows.compute()
+
+
+def test_an_array_and_its_transpose_give_different_names():
+    a, h = sd.from_sparse(sr.Csr.from_dense(np.eye(2)), 2), np.arange(4.0).reshape(2, 2)
+    assert (a @ h - a @ h.T).compute().tolist() == [[0, -1], [1, 0]]
+    bound = [a.map_partitions(functools.partial(sr.sparse.matmul, y=y)) for y in (h, h.T)]
+    assert [y.tolist() for y in dask.compute(*bound)] == [h.tolist(), h.T.tolist()]
+    assert (a @ h).name == (a @ h.copy()).name

@@ -6,6 +6,7 @@ import bisect
 import functools
 import itertools
 import math
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -139,7 +140,9 @@ class Partitioned(DaskMethodsMixin):
         given[1:] = [self._aligned(x) if _has_rows(x) else x for x in given[1:]]
         call = functools.partial(called, func, tuple(kwargs))
         meta, label = _no_rows(_meta(call, given) if meta is None else meta), funcname(func)
-        name = f"{label}-{tokenize(func, given, tuple(kwargs), meta, same_rows)}"
+        name = (
+            f"{label}-{tokenize(*map(_identity, [func, *given]), tuple(kwargs), meta, same_rows)}"
+        )
         checked = functools.partial(
             checked_call, call, label, meta, checks.flag(same_rows, "same_rows")
         )
@@ -163,6 +166,13 @@ class Partitioned(DaskMethodsMixin):
 
 def _rebuilt(graph: Any, kind: type, name: str, *rest: Any, rename: Any = None) -> Any:
     return kind(graph, (rename or {}).get(name, name), *rest)
+
+
+def _identity(x: Any) -> Any:
+    """Dask gives a square array and its transpose one token, unless it has to pickle them."""
+    if dask.is_dask_collection(x):
+        return x
+    return types.SimpleNamespace(x=np.asarray(x) if isinstance(x, np.memmap) else x)
 
 
 def _has_rows(x: Any) -> bool:
