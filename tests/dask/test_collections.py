@@ -178,3 +178,18 @@ def test_an_array_and_its_transpose_give_different_names():
     bound = [a.map_partitions(functools.partial(sr.sparse.matmul, y=y)) for y in (h, h.T)]
     assert [y.tolist() for y in dask.compute(*bound)] == [h.tolist(), h.T.tolist()]
     assert (a @ h).name == (a @ h.copy()).name
+
+
+@pytest.mark.parametrize("least", [6, 99])
+def test_arrays_of_unknown_length_are_aligned(rows, x, least):
+    kept = rows.map_partitions(lambda x: x[x.lengths >= least], same_rows=False)
+    sums = kept.map_partitions(sr.ragged.sum)
+    lazy = kept.map_partitions(lambda x, s: sr.ragged.broadcast(s, x), sums)
+    assert lazy.compute().tolist() == [[sum(r)] * len(r) for r in x.tolist() if len(r) >= least]
+
+
+def test_the_right_operand_may_have_an_unknown_length_but_no_mask():
+    a, h = sd.from_sparse(sr.Csr.from_dense([[0, 1], [2, 0]]), 2), da.arange(3, chunks=2)
+    assert (a @ h[h > 0]).compute().tolist() == [2, 2]
+    with pytest.raises(TypeError, match="mask would be lost"):
+        a @ np.ma.masked_array([1, 2], [True, False])

@@ -14,7 +14,8 @@ from serrate.base import checks
 from serrate.base.errors import named
 from serrate.containers import ragged
 from serrate.containers.sparse import formats
-from serrate.dask.partitioned import Partitioned
+from serrate.dask.partitioned import Partitioned, with_known_shape
+from serrate.dispatch import arguments
 from serrate.io import windows
 from serrate.io.atomic import part_in, writing_folder
 from serrate.io.formats import Path, as_path
@@ -107,11 +108,13 @@ class Csr(Partitioned, of=formats.Csr):
     @named("dask.Csr @")
     def __matmul__(self, dense: Any) -> Any:
         """The product as a `dask.array`. Each worker needs all of `dense` in its memory."""
-        if not isinstance(dense, dask.array.Array):
-            if not isinstance(dense, np.ndarray | list | tuple):
-                rule, found = "a NumPy array or a dask.array", checks.describe(dense)
-                raise TypeError(f"the right operand must be {rule}, but is {found}")
-            dense = np.asarray(dense)
+        if isinstance(dense, dask.array.Array):
+            dense = with_known_shape(dense)
+        elif isinstance(dense, np.ndarray | list | tuple):
+            dense = arguments.array(dense, "the right operand")[1].owner
+        else:
+            rule, found = "a NumPy array or a dask.array", checks.describe(dense)
+            raise TypeError(f"the right operand must be {rule}, but is {found}")
         if not 1 <= dense.ndim <= 2 or dense.shape[0] != self.shape[1]:
             rule = f"a vector or matrix of {self.shape[1]} rows"
             raise ValueError(f"the right operand must be {rule}, but has shape {dense.shape}")

@@ -116,10 +116,16 @@ class Partitioned(DaskMethodsMixin):
         is_array = isinstance(other, dask.array.Array)
         if not is_array and other._counts is self._counts:
             return other
+        other = with_known_shape(other) if is_array else other
         bounds, rows = self._bounds(), other.shape[0] if is_array else other._bounds()[-1]
         if rows != bounds[-1]:
             raise ValueError(f"collections must have equal rows, but have {bounds[-1]} and {rows}")
-        return other.rechunk((self._counts, *other.shape[1:])) if is_array else other._recut(bounds)
+        if not is_array:
+            return other._recut(bounds)
+        chunks = self._counts, *other.shape[1:]
+        if not other.size:  # `rechunk` may leave such an array as it is
+            return dask.array.empty(other.shape, chunks=chunks, dtype=other.dtype)
+        return other.rechunk(chunks)
 
     def map_partitions(
         self,
@@ -166,6 +172,11 @@ class Partitioned(DaskMethodsMixin):
 
 def _rebuilt(graph: Any, kind: type, name: str, *rest: Any, rename: Any = None) -> Any:
     return kind(graph, (rename or {}).get(name, name), *rest)
+
+
+def with_known_shape(array: Any) -> Any:
+    """A `dask.array` whose sizes are computed if they are unknown."""
+    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
 
 
 def _identity(x: Any) -> Any:
