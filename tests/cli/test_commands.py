@@ -170,3 +170,36 @@ def test_a_folder_of_other_things_is_never_replaced(serrate):
     os.makedirs("out/photos")
     assert "photos is in" in serrate("pad rows.txt out --force", 1)
     assert os.listdir("out") == ["photos"]
+
+
+def test_no_spelling_of_a_name_replaces_a_file_unasked(serrate):
+    Path("old.csv").write_text("7")
+    for name in ("old.csv/", "old.csv/.", "absent/../old.csv"):
+        assert "pass --force" in serrate(f"convert rows.txt {name}", 1)
+    assert "Only a folder can be replaced" in serrate("pad rows.txt old.csv/ --force", 1)
+    assert (Path("old.csv").read_text(), len(os.listdir())) == ("7", 3)
+
+
+def test_a_folder_keeps_its_permissions_and_what_is_no_part(serrate, monkeypatch):
+    os.mkdir("out", 0o700)
+    with monkeypatch.context() as inside:
+        inside.chdir("out")
+        assert "working folder" in serrate("pad ../rows.txt .", 1)
+    serrate("pad rows.txt out")
+    assert os.stat("out").st_mode & 0o777 == 0o700
+    os.mkdir("out/part.1.parquet")
+    assert "part.1.parquet is in" in serrate("pad rows.txt out --force", 1)
+
+
+def test_ctrl_c_between_the_renames_puts_the_old_folder_back(serrate, monkeypatch):
+    serrate("pad rows.txt out")
+    rename = os.rename
+
+    def interrupted(source, target):
+        rename(source, target)
+        if target.endswith(".old"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "rename", interrupted)
+    serrate("pad rows.txt out --length 9 --force", 130)
+    assert (sr.io.read_ragged("out").max_length, len(os.listdir())) == (5, 3)

@@ -59,7 +59,8 @@ def require_free(path: str, force: bool, inputs: Sequence[str]) -> None:
         raise FileNotFoundError(errno.ENOENT, "No folder exists for", path)
     if any(target in (real := os.path.realpath(name), os.path.dirname(real)) for name in inputs):
         raise ValueError(f"{path} is the input or holds it; choose another output")
-    if os.path.lexists(path) and not force and (not os.path.isdir(path) or os.listdir(path)):
+    exists = os.path.lexists(path) or os.path.exists(target)  # `file/` is resolved to `file`
+    if exists and not force and (not os.path.isdir(target) or os.listdir(target)):
         raise FileExistsError(f"{path} exists; pass --force to replace it")
 
 

@@ -71,8 +71,8 @@ def _runner(source: Source, address: str | None) -> Iterator[_Here]:
         yield _Cluster(source, client)
 
 
-def _write(runner: _Here, job: Job, window: int, path: str, format: str | None) -> Totals:
-    rows, totals = runner.source.survey()[0], Totals()
+def _write(runner: _Here, job: Job, window: int, options: Namespace, format: str | None) -> Totals:
+    path, rows, totals = options.output, runner.source.survey()[0], Totals()
 
     def count(done: Totals) -> None:
         nonlocal totals
@@ -87,7 +87,7 @@ def _write(runner: _Here, job: Job, window: int, path: str, format: str | None) 
         if format:
             windows.write_file(path, format, rows, map(counted, runner.run(job, window)))
             return totals
-        with writing_folder(path, overwrite=True) as folder:
+        with writing_folder(path, overwrite=options.force) as folder:
             write = functools.partial(windows.write_part, job, folder, window)
             for done in runner.run(write, window):
                 count(done)
@@ -105,7 +105,7 @@ def _stream(
     windows.require_one_level(as_kind(None, source.survey()[1]))
     with _runner(source, options.scheduler) as runner:
         job, window, made = plan(runner)
-        rows, bins, kept, cut, filled = _write(runner, job, window, path, format)
+        rows, bins, kept, cut, filled = _write(runner, job, window, options, format)
     print(f"Wrote {path}: {rows:,} rows as {bins:,} {made}")
     share = filled / max(kept + filled, 1)
     print(f"Kept {kept:,} elements, cut {cut:,}, filled {filled:,} ({share:.2%} of the output)")

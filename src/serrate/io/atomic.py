@@ -72,13 +72,19 @@ def writing(path: str) -> Iterator[IO[bytes]]:
 
 
 def _require_replaceable(path: str, overwrite: bool) -> None:
-    if not os.path.exists(path) or not (names := os.listdir(path)):
+    if not os.path.exists(target := os.path.realpath(path)):
         return
-    if not overwrite:
-        raise FileExistsError(errno.EEXIST, "Pass overwrite=True to replace the folder", path)
-    if other := next((name for name in names if not _PART.fullmatch(name)), None):
-        cause = f"Only a folder of parts is replaced, but {other} is in"
-        raise FileExistsError(errno.EEXIST, cause, path)
+    if not os.path.isdir(target):
+        raise NotADirectoryError(errno.ENOTDIR, "Only a folder can be replaced by a folder", path)
+    if os.path.ismount(target) or os.path.samefile(target, os.curdir):
+        cause = "The working folder or a mount point cannot be replaced; name a new folder in"
+        raise OSError(errno.EBUSY, cause, path)
+    for name in os.listdir(target):
+        if not overwrite:
+            raise FileExistsError(errno.EEXIST, "Pass overwrite=True to replace the folder", path)
+        if not _PART.fullmatch(name) or os.path.isdir(os.path.join(target, name)):
+            cause = f"Only a folder of parts is replaced, but {name} is in"
+            raise FileExistsError(errno.EEXIST, cause, path)
 
 
 @contextlib.contextmanager
@@ -90,6 +96,8 @@ def writing_folder(path: str, overwrite: bool) -> Iterator[str]:
     try:
         with _blaming(path, draft):
             os.mkdir(draft)
+            if os.path.exists(target):
+                shutil.copymode(target, draft)
             yield draft
             for name in os.listdir(draft):
                 if not _PART.fullmatch(name):  # a killed worker's draft
@@ -99,8 +107,12 @@ def writing_folder(path: str, overwrite: bool) -> Iterator[str]:
                 os.rename(draft, target)
                 return
             old = f"{target}.{os.urandom(6).hex()}.old"
-            os.rename(target, old)  # no portable call swaps two folders
-            os.rename(draft, target)
+            try:
+                os.rename(target, old)  # no portable call swaps two folders
+                os.rename(draft, target)
+            finally:
+                if not os.path.exists(target):
+                    os.rename(old, target)
             shutil.rmtree(old)
     finally:
         with contextlib.suppress(OSError):  # first out of the way of tasks that still run
