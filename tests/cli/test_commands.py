@@ -133,6 +133,7 @@ def test_no_rows_make_an_empty_output(serrate):
         ("pack rows.txt out", 2, "required: --capacity"),
         ("pad rows.txt out --length 0", 2, "must be from 1"),
         ("pad rows.txt out --fill x", 2, "must be a number"),
+        ("pad rows.txt out --fill 1e999", 2, "within the range of float64"),
         ("show absent.mtx", 1, "serrate show: No such file or directory: absent.mtx"),
         ("show rows.txt --plot a.bmp", 1, "--plot must end in"),
         ("show rows.txt --format mtx", 1, "rows.txt, line 1: the file must start with"),
@@ -203,3 +204,19 @@ def test_ctrl_c_between_the_renames_puts_the_old_folder_back(serrate, monkeypatc
     monkeypatch.setattr(os, "rename", interrupted)
     serrate("pad rows.txt out --length 9 --force", 130)
     assert (sr.io.read_ragged("out").max_length, len(os.listdir())) == (5, 3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text", "fill"),
+    [
+        ("float32", "-inf", -np.inf),
+        ("float32", "-1e10", -1e10),
+        ("float32", "1e15", float(np.float32(1e15))),
+        ("float64", "-0.0", -0.0),
+        ("int64", f"{2**53 + 1}.0", 2**53 + 1),
+    ],
+)
+def test_fills_are_exact(serrate, dtype, text, fill):
+    sr.io.write_ragged("x.arrow", sr.Ragged(np.ones(1, dtype), [0, 0, 1]))
+    serrate(f"pad x.arrow x.npy --fill {text}")
+    assert repr(np.load("x.npy")[0, 0].item()) == repr(fill)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import math
+import re
 from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
 import serrate
@@ -14,6 +17,11 @@ from serrate.io.windows import WINDOW
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # argparse would take `-inf` and `-1e9` for flags.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
@@ -27,9 +35,13 @@ def _positive(text: str) -> int:
 def _number(text: str) -> float:
     """An integer does not pass through a float."""
     try:
-        return int(text) if text.lstrip("+-").isdecimal() else float(text)
-    except ValueError:
+        real, exact = float(text), Decimal(text)
+    except (ValueError, InvalidOperation):
         raise argparse.ArgumentTypeError(f"must be a number, but is {text!r}") from None
+    if math.isinf(real) and exact.is_finite():
+        raise argparse.ArgumentTypeError(f"must be within the range of float64, but is {text!r}")
+    is_rounded = abs(real) <= 2.0**64 and Decimal(real) != exact == exact.to_integral_value()
+    return int(exact) if is_rounded or text.lstrip("+-").isdecimal() else real
 
 
 def _command(commands: Any, run: Callable[[argparse.Namespace], None]) -> Callable[..., Any]:
