@@ -29,7 +29,7 @@ def matrix_of(values):
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "complex64", "complex128"])
-@pytest.mark.parametrize("name", ["x.mtx", "x.mtx.gz", "x.npz"])
+@pytest.mark.parametrize("name", ["x.mtx", "x.mtx.gz", "x.mtx.bz2", "x.npz"])
 def test_matrices_open_in_scipy(tmp_path, rng, sp, name, dtype):
     x = matrix_of(awkward_values(rng, dtype))
     sr.io.write_sparse(path := tmp_path / name, x)
@@ -39,8 +39,10 @@ def test_matrices_open_in_scipy(tmp_path, rng, sp, name, dtype):
     assert (back.values.tolist(), back.columns.tolist()) == (x.values.tolist(), x.columns.tolist())
 
 
-@pytest.mark.parametrize("name", ["x.mtx", "x.npz"])
-@pytest.mark.parametrize("dense", [np.zeros((0, 3)), np.zeros((2, 2), int), [[np.nan, -np.inf]]])
+@pytest.mark.parametrize("name", ["x.mtx", "x.mtx.xz", "x.npz"])
+@pytest.mark.parametrize(
+    "dense", [np.zeros((0, 3)), np.zeros((2, 2), int), [[0j]], [[np.nan, -np.inf]]]
+)
 def test_empty_and_unusual_matrices(tmp_path, sp, name, dense):
     sr.io.write_sparse(tmp_path / name, sr.Coo.from_dense(dense))
     np.testing.assert_array_equal(sr.io.read_sparse(tmp_path / name).to_dense(), dense, strict=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import types
 import zipfile
 from typing import Any
 
@@ -17,6 +18,7 @@ from serrate.containers.sparse.native import assparse
 from serrate.io.atomic import writing
 from serrate.io.formats import SPARSE, Path, as_path, format_of, require, size_of
 from serrate.io.market import read_market
+from serrate.io.market_header import FIELDS
 from serrate.io.work import require_memory
 
 
@@ -92,7 +94,11 @@ def write_sparse(path: Path, x: Any, *, format: str | None = None) -> None:
         wide = {"f": "float64", "c": "complex128"}.get(x.dtype.kind, "int64")
         if x.dtype == np.uint64 and x.values.max(initial=0) >= 2**63:
             wide = "uint64"
-        if wide == "int64" and not x.nnz:  # SciPy would call it real
-            file.write(b"%%%%MatrixMarket matrix coordinate integer general\n%d %d 0\n" % x.shape)
+        if not x.nnz:  # SciPy would call it real
+            field = next(name for name, (dtype, _) in FIELDS.items() if dtype == wide)
+            banner = f"%%MatrixMarket matrix coordinate {field} general"
+            file.write(f"{banner}\n{x.shape[0]} {x.shape[1]} 0\n".encode())
             return
-        scipy.mmwrite(file, x.with_values(x.values.astype(wide)).to_native(), symmetry="general")
+        # SciPy seeks in whatever has the method, which bzip2 and xz refuse while they write.
+        sink = types.SimpleNamespace(write=file.write)
+        scipy.mmwrite(sink, x.with_values(x.values.astype(wide)).to_native(), symmetry="general")
