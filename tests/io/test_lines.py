@@ -34,6 +34,7 @@ def assert_reads(path, expected, dtype, **options):
         ),
         (f"100 200 / 300 400 / {2**64 - 1}", [[100, 200], [300, 400], [2**64 - 1]], "uint64"),
         (f"{2**70} / 300 400 / 0.5", [[2**70], [300, 400], [0.5]], "float64"),
+        ("#TODO: x / % a,#b / 1,2,# c / 3 #d", [[1, 2], [3]], "int64"),
         ('"1","2","" / "-3"', [[1, 2], [-3]], "int64"),
         ("1,2,, / ,,, / 3, 4 5", [[1, 2], [], [3, 4, 5]], "int64"),
         (" /  / ", [[], []], "float64"),
@@ -55,6 +56,10 @@ def test_text(saved, any_blocks, content, expected, dtype):
         ("1 / 1,5;", "line 2: commas and other separators are mixed"),
         ("1 / 1 2,000", "line 2: commas and other separators are mixed"),
         ("1 / 1,#N/A,3", "line 2: '#N/A' is not a number"),
+        ("1 / 1,#NV,3", "line 2: '#NV' is not a number"),
+        ("1 / #NV;3", "line 2: '#NV' is not a number"),
+        ("1 / 1 #SPILL! 3", "line 2: '#SPILL!' is not a number"),
+        ("1 / 1,####,3", "line 2: '####' is not a number"),
         ("1 / 50 % 60 %", "line 2: '%' is not a number"),
         ("1 / 1 2:3", "line 2: there is a colon .* libsvm"),
         (f"1 / {2**53 + 1} / 100 200 / 0.5", "line 2: .* float64, which cannot hold the integer"),
@@ -140,3 +145,17 @@ def test_the_limits_of_a_line_and_of_memory(saved, monkeypatch):
     monkeypatch.setattr("serrate.base.machine.free_memory", lambda: 100)
     with pytest.raises(MemoryError, match=r"x\.txt: joining .* only 100 bytes"):
         sr.io.read_ragged(saved("1 2 / " * 99, "x.txt"))
+
+
+@pytest.mark.parametrize("line", ["1\t\t3", "\t2", "1\t \t3"])
+def test_an_empty_cell_between_tabs_is_refused_in_a_tsv_file(saved, any_blocks, line):
+    whole = "1\t2\t\t / #\t\t5 / \t\t / 3\t\t# 4 / "
+    assert_reads(saved(whole, "x.tsv"), [[1, 2], [], [3]], "int64")
+    assert len(sr.io.read_ragged(saved(whole + line, "x.txt"))) == 4
+    with pytest.raises(ValueError, match=r"x\.tsv, line 5: a number is missing"):
+        sr.io.read_ragged(saved(whole + line, "x.tsv"))
+
+
+def test_a_compressed_file_of_no_rows_has_any_column(tmp_path):
+    sr.io.write_ragged(path := tmp_path / "x.jsonl.gz", [], "ids")
+    assert sr.io.read_ragged(path, "ids").tolist() == []

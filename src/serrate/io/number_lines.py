@@ -13,8 +13,21 @@ from serrate.io.text import Fault, shown
 from serrate.io.tokens import ALL, Tokens
 
 # A spreadsheet's cell in error would pass for a comment, and take the rest of its row along.
-_BAD_CELL = re.compile(rb"^[^#\n]*(#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!))", re.MULTILINE)
+# Its name depends on the language, so whatever starts a cell with `#` and no space counts too.
+_BAD_CELL = re.compile(
+    rb"^(?![ \t]*%)[^#\n]*+(#N/A|#[A-Z/0]+[!?]|(?<=[,;])#[^\s,;]+|#[A-Z/]+(?=[,;\t]))", re.MULTILINE
+)
+_EMPTY_CELL = re.compile(rb"^(?:[^#%\n]*?\t)?? *+\t[ \t]*+[^\s#%]", re.MULTILINE)
 _QUOTED = re.compile(rb'(?<![^\s,;])"([^\s,;"#%]*)"(?![^\s,;])')
+
+
+def parse_tabbed(kind: Kind | None, block: bytes) -> Ragged:
+    """Each tab ends a cell, so two in a row are a missing number and not a wider gap."""
+    spaceless = block.replace(b" ", b"")
+    is_doubtful = spaceless.startswith(b"\t") or b"\t\t" in spaceless or b"\n\t" in spaceless
+    if is_doubtful and (cell := _EMPTY_CELL.search(block)):
+        raise Fault(cell.start(), "a number is missing before a tab")
+    return parse_numbers(kind, block)
 
 
 def parse_numbers(kind: Kind | None, block: bytes) -> Ragged:

@@ -11,8 +11,16 @@ from typing import Any
 from serrate.base import checks
 from serrate.containers.ragged import Ragged
 from serrate.io import json_lines
-from serrate.io.formats import RAGGED, as_path, files_of, format_of, named_format, require, size_of
-from serrate.io.number_lines import parse_numbers
+from serrate.io.formats import (
+    RAGGED,
+    as_path,
+    extensions,
+    files_of,
+    format_of,
+    named_format,
+    require,
+)
+from serrate.io.number_lines import parse_numbers, parse_tabbed
 from serrate.io.parts import Kind, as_kind, joined, kind_of, nbytes_of
 from serrate.io.text import Text
 from serrate.io.work import gathered
@@ -58,6 +66,11 @@ def chosen_column(path: str, column: str | None, others: Mapping[str, str | None
     raise ValueError(f"{path}: there is no column {column!r}; {listed}")
 
 
+def _has_text(path: str) -> bool:
+    with Text(path) as text:
+        return any(text.blocks())
+
+
 class Texts(Source):
     """Files of lines, whose kind shows only once all are read."""
 
@@ -71,14 +84,16 @@ class Texts(Source):
                     column = chosen_column(path, column, fields)
                     break
             self._parse = json_lines.JsonLines(column, nulls)
-        if column is not None and not fields and any(map(size_of, files)):
+        if column is not None and not fields and any(map(_has_text, files)):
             raise ValueError(f"{files[0]}: its lines have no columns, but {column!r} was asked for")
         self.column = column
 
     def _parsed(self, kind: Kind | None) -> Iterator[Ragged]:
         for path in self.files:
+            is_tabbed = self._parse is parse_numbers and extensions(path)[0] == ".tsv"
+            parse = parse_tabbed if is_tabbed else self._parse
             with Text(path) as text:
-                yield from text.map(functools.partial(self._parse, kind))
+                yield from text.map(functools.partial(parse, kind))
 
     @functools.cached_property
     def _survey(self) -> tuple[int, Kind]:
