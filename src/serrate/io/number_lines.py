@@ -17,7 +17,7 @@ from serrate.io.tokens import ALL, Tokens
 _BAD_CELL = re.compile(
     rb"^(?![ \t]*%)[^#\n]*+(#N/A|#[A-Z/0]+[!?]|(?<=[,;])#[^\s,;]+|#[A-Z/]+(?=[,;\t]))", re.MULTILINE
 )
-_EMPTY_CELL = re.compile(rb"^(?:[^#%\n]*?\t)?? *+\t[ \t]*+[^\s#%]", re.MULTILINE)
+_EMPTY_CELL = re.compile(rb"^(?:[^#%\n]*?[^\s#%] *+\t)?? *+\t[ \t]*+[^\s#%]", re.MULTILINE)
 _QUOTED = re.compile(rb'(?<![^\s,;])"([^\s,;"#%]*)"(?![^\s,;])')
 
 
