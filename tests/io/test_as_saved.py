@@ -86,7 +86,7 @@ def test_the_result_is_that_of_the_clean_file(saved, any_blocks, name, change):
 def test_a_cut_or_damaged_archive_is_refused(saved, name, module):
     content, read, _ = CLEAN[name]
     packed = module.compress(content)
-    for broken in (packed[:-3], packed[:20] + bytes([packed[20] ^ 16]) + packed[21:]):
+    for broken in (b"", packed[:-3], packed[:20] + bytes([packed[20] ^ 16]) + packed[21:]):
         with pytest.raises(ValueError, match=rf"{name}\.GZ, line \d+: the file is cut off or dam"):
             read(saved(broken, f"{name}.GZ"))
 

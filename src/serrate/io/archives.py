@@ -8,7 +8,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from serrate.io.formats import COMPRESSIONS
+from serrate.io.formats import COMPRESSIONS, extensions
 
 _DECOMPRESSORS = {"bz2": "BZ2Decompressor", "lzma": "LZMADecompressor"}
 _READ_BYTES = 1 << 16
@@ -51,8 +51,11 @@ class _Streams(io.RawIOBase):
 
 @contextlib.contextmanager
 def unpacked(path: str) -> Iterator[IO[bytes]]:
+    """A file that is cut off raises `EOFError`."""
     with open(path, "rb") as file:
         if not (name := compression_of(path)):
+            if extensions(path)[1] and not file.peek(1):
+                raise EOFError("it has no bytes, and even an empty archive has some")
             yield file
             return
         module = importlib.import_module(name)
