@@ -72,3 +72,9 @@ def test_qids_are_on_all_lines_or_none(read):
 def test_bad_arguments(read, options):
     with pytest.raises(TypeError, match=f"{next(iter(options))} must be"):
         read("1 1:1", **options)
+
+
+def test_a_header_of_sizes_is_not_read_as_a_row(read):
+    with pytest.raises(ValueError, match="line 1: '1 4 3' may be a header"):
+        read("1 4 3 / 0,2 3:1", multilabel=True)
+    assert read("1,4,3 / 0 2 3:1", multilabel=True).labels.tolist() == [[1, 4, 3], [0, 2]]

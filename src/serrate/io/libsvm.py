@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,12 @@ from serrate.base.errors import named
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.formats import Csr
 from serrate.io.formats import Path, as_path
-from serrate.io.text import Fault, Text
+from serrate.io.text import Fault, Text, shown
 from serrate.io.tokens import Tokens, first_of
 from serrate.io.work import gathered
+
+# Extreme classification data starts with its rows, features and labels, counted.
+_SIZES = re.compile(rb"\s*+(\d++[ \t]++\d++[ \t]++\d++)[ \t]*+\n")
 
 
 class Libsvm(NamedTuple):
@@ -99,6 +103,14 @@ def _parse(rules: _Rules, block: bytes) -> _Part:
     )
 
 
+def _refuse_sizes(path: str) -> None:
+    """They would pass for a row with three labels."""
+    with Text(path) as text:
+        if sizes := _SIZES.match(next(text.blocks(), b"")):
+            remedy = "remove it, or put commas between labels"
+            raise Fault(sizes.start(1), f"{shown(sizes[1])} may be a header of sizes; {remedy}")
+
+
 def _read(path: str, rules: _Rules) -> _Part:
     with Text(path) as text:
         results = text.map(functools.partial(_parse, rules))
@@ -123,6 +135,8 @@ def read_libsvm(
     path, multilabel = as_path(path), checks.flag(multilabel, "multilabel")
     base = 0 if zero_based is None else 1 - checks.flag(zero_based, "zero_based")
     columns = None if columns is None else checks.count(columns, "columns")
+    if multilabel:
+        _refuse_sizes(path)
     whole = _read(path, _Rules(base, None, multilabel))
     rows, indices = len(whole.lengths), whole.indices
     if zero_based is None:
