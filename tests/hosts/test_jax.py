@@ -184,6 +184,11 @@ def test_checks_run_with_the_program(backend):
         (lambda x: r.window(x, 0, 1, size=3), [x], "must give a span of each row"),
         (lambda x: x[:, 0], [x], "index 0 is out of range"),
         (lambda x, y: x * y, [x, sr.Ragged(x.values, [0, 1, 2, 5])], "must have the same rows"),
+        (
+            lambda x, y: sr.concat([x[:, :, None], y[:, :, None]], 2).values,
+            [x, sr.Ragged(x.values, [0, 1, 2, 5])],
+            "must have the same rows",
+        ),
         (s.add, [a, other], "traced patterns must be equal"),
         (lambda c: sr.Csr(a.offsets, c, a.values, a.shape), [a.columns * 0], "must rise"),
         (lambda a: s.cast(a * 100, "int8"), [a], "does not fit"),
@@ -207,10 +212,57 @@ def test_without_64_bit_types_nothing_is_cut_silently():
         (lambda: r.pad(ids, fill=2**40), "does not fit in int32"),
         (lambda: r.sum(ids, empty=2**40), "does not fit in int32"),
         (lambda: r.positions(ids, 2**31 - 1), "within int32"),
+        (lambda: jax.jit(lambda x: r.positions(x, 2**31 - 1))(ids), "within int32"),
+        (lambda: jax.jit(lambda a: sr.concat([a, a]))(sr.Coo([[5]], ids[1], (2**30,))), r"2\*\*31"),
         (lambda: s.cast(matrix(), "int64"), "one that jax holds, but is int64"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "uint32"])
+def test_integer_results_equal_numpys_without_64_bit_types(dtype, rng):
+    values, offsets = (rng.random((9, 2)) * 4).astype(dtype), np.array([0, 4, 4, 9])
+    weights, ids = rng.integers(0, 100, 9), rng.integers(0, 9, 9)
+    a = sr.Csr.from_dense(values.T)
+
+    def several(values, weights, ids, offsets, a):
+        x = sr.Ragged(values, offsets)
+        pooled = [r.sum(x, weights=weights), r.cumsum(x).values, r.mean(x), r.max(x, empty=0)]
+        pooled += [r.embedding_bag(values, x.with_values(ids), weights=weights), s.sum(a, 0)]
+        products = [s.matmul(a, values, reduce=how) for how in ("sum", "mean", "max")]
+        return [*pooled, *products, s.max(a, 1), s.edge_dot(values[:2], values, a).values]
+
+    given = values, weights, ids, offsets, a
+    for function in (several, jax.jit(several)):
+        for found, expected in zip(function(*jax.device_put(given)), several(*given), strict=True):
+            np.testing.assert_allclose(found, expected, 1e-6)
+
+
+def test_rows_that_outer_offsets_leave_out_are_ignored():
+    values = jnp.array([np.nan] * 4 + [1, 2])
+
+    def several(values, inner, outer):
+        n = sr.Ragged(sr.Ragged(values, inner), outer)[1:]
+        rows = [r.filter(n, n > 0, size=2), r.topk(n, 1, size=2).values, r.window(n, 0, 1, size=2)]
+        return r.sum(r.sum(r.softmax(n) * n)).sum(), (rows, r.pad(n, (2, 1)))
+
+    function = jax.jit(jax.grad(several, has_aux=True))
+    gradient, (parts, padded) = function(values, jnp.array([0, 4, 5, 6]), jnp.array([0, 1, 3]))
+    assert gradient.tolist() == [0, 0, 0, 0, 1, 1]
+    assert [x.tolist() for x in (*parts, padded)] == [[[[1], [2]]]] * 4
+    with pytest.raises(TypeError, match="sizes of several levels"):
+        jax.jit(lambda n: r.take(n, [0], size=2))(sr.Ragged(rows(), [0, 1, 3]))
+
+
+def test_equal_rows_may_lie_at_different_places():
+    nested = sr.Ragged(rows(), [0, 1, 3])
+    for x in (rows(), nested):
+        for function in (lambda x: x[1:] + x[1:, :10], lambda x: x[1:, :10] * x[1:]):
+            assert jax.jit(function)(x).tolist() == function(x).tolist()
+    tail = jax.jit(lambda x: x[2:])(rows())
+    assert r.filter(tail, tail.values > 3).tolist() == [[4, 5]]
+    assert tail.with_values(r.cumsum(tail).values).tolist() == [[3, 7, 12]]
 
 
 def test_memory_is_shared_on_the_way_out_and_results_may_be_donated():
@@ -253,9 +305,19 @@ def test_other_devices_and_containers_made_before_any_jax_array():
         print(far.tolist(), far.values.device.id, sr.ragged.mean(far).device.id)
         each = jax.pmap(jax.grad(lambda v, o: sr.ragged.max(sr.Ragged(v, o), empty=0).sum()))
         print(each(np.float32([[1, 2, 3], [6, 5, 4]]), np.array([[0, 2], [1, 3]])).tolist())
+        P, bag = jax.P, lambda t, ids: sr.ragged.embedding_bag(t, sr.Ragged(ids, [0, 2]))
+        mesh = jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Auto,))
+        ids = np.array([0, 1, 1, 2])
+        shared = jax.shard_map(bag, mesh=mesh, in_specs=(P(), P("d")), out_specs=P("d"))
+        print(jax.jit(jax.grad(lambda t: shared(t, ids).sum()))(np.ones(3)))
+        with jax.set_mesh(jax.make_mesh((2,), ("d",))):
+            values = jax.device_put(np.ones(4, "float32"), P("d"))
+            print(jax.jit(jax.grad(lambda v: sr.ragged.mean(sr.Ragged(v, [0, 4])).sum()))(values))
     """)
     assert printed.splitlines() == [
         "[3. 3.]",
         "[[2.0, 1.0], [3.0]] 1 1",
         "[[0.0, 1.0, 0.0], [0.0, 1.0, 0.0]]",
+        "[1. 2. 1.]",
+        "[0.25 0.25 0.25 0.25]",
     ]

@@ -1,6 +1,7 @@
 """torch.compile, torch.export, torch.func and meta tensors. `test_modes.py` has every operator."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,27 @@ def test_what_cannot_be_traced_is_a_graph_break():
         agree(compiled, model, (x, torch.tensor(lod)), x)
     with pytest.raises(TypeError, match=r"^unzip: len must be an int"):
         torch.compile(lambda x: sr.unzip(x, [0, 1], 1.5), backend="eager")(x)
+
+
+def test_without_fullgraph_slices_have_their_eager_sizes():
+    x = sr.Ragged(torch.arange(1.0, 7), [0, 2, 2, 6])
+    compiled = torch.compile(lambda x: (x[:, 1:].values, x[2:].values), backend="aot_eager")
+    assert [y.tolist() for y in compiled(x)] == [[2, 4, 5, 6], [3, 4, 5, 6]]
+
+
+def test_a_list_of_offsets_is_checked_while_tracing():
+    with pytest.raises(Exception, match="lod must not decrease"):
+        torch.compile(lambda v: sr.unzip(v, [0, 4, 2], 3), backend="eager", fullgraph=True)(
+            torch.ones(5)
+        )
+
+
+@pytest.mark.parametrize("layout", ["to_csr", "to_coo"])
+def test_a_pattern_keeps_nothing_from_a_transform(layout):
+    a = getattr(sr.Csr.from_dense(torch.tensor([[1.0, 0, 2], [0, 3, 0]])), layout)()
+    torch.func.grad(lambda h: (a.T @ (a @ h)).sum())(torch.ones(3, 2))
+    for kept in (a.T, a.to_csr()):
+        assert pickle.loads(pickle.dumps(kept)).to_dense().sum() == 6
 
 
 def test_checks_run_with_the_graph():
@@ -211,6 +233,10 @@ def test_vmap_over_offsets():
     values, offsets = torch.arange(10.0).reshape(2, 5), torch.tensor([[0, 2, 5], [1, 1, 3]])
     sums = torch.vmap(lambda v, o: r.sum(r.cumsum(sr.Ragged(v, o))))(values, offsets)
     assert sums.tolist() == [[1, 16], [0, 19]]
+    padded = torch.vmap(lambda o: r.pad(sr.Ragged(values[0], o), 2))
+    with pytest.raises(ValueError, match="a row has more elements than length"):
+        padded(offsets)
+    assert torch.vmap(lambda o: sr.unzip(values[0], o, 4))(offsets[:0]).shape == (0, 2, 4)
 
 
 @pytest.mark.parametrize("name", sorted(set(PROGRAMS) - NEED_DATA - NEED_VALUES))

@@ -90,6 +90,11 @@ def accumulator(dtype: DType) -> DType:
     return FLOAT32 if dtype.is_half else dtype
 
 
+def working_type(dtype: DType) -> DType:
+    """What terms that are meant to become `dtype` are added up in."""
+    return accumulator(dtype) if dtype.has_gradient else UINT64 if dtype is UINT64 else INT64
+
+
 def floats_first(a: DType, b: DType) -> DType:
     """The type for arithmetic on both, where a float of any size takes in integers."""
     floats = [dtype for dtype in (a, b) if dtype.has_gradient]

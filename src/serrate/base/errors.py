@@ -37,9 +37,9 @@ def named(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     return decorate
 
 
-class UnfitValue(Exception):
-    """A kernel met a result that its dtype cannot hold; the operator words the error."""
+class UnfitValue(ValueError):
+    """A kernel's check failed. An operator that has the data words the error better."""
 
-    def __init__(self, position: int) -> None:
-        super().__init__(position)
+    def __init__(self, position: int, complaint: str = "a value does not fit in its dtype") -> None:
+        super().__init__(complaint)
         self.position = position

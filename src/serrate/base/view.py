@@ -166,10 +166,11 @@ class DeviceView(View):
 class TracedView(View):
     """Of an array that has only a shape and a dtype."""
 
-    __slots__ = ()
+    __slots__ = ("source",)
 
     def __init__(self, shape: Shape, dtype: DType, owner: Array = None) -> None:
         super().__init__(0, shape, None, dtype, owner)
+        self.source: View | None = None  # NumPy's numbers that it was made of, to be checked
 
     def index_at(self, i: int) -> int:
         return int(self.as_numpy()[i])

@@ -11,6 +11,7 @@ from serrate.base.view import Array
 from serrate.containers.container import is_unrelated
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import TracedPlanner, planner
+from serrate.containers.spans import copy_spans
 from serrate.containers.values import require_broadcast, with_scalar
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
@@ -25,7 +26,7 @@ def with_same_rows(
 ) -> Ragged:
     """`y`, whose offsets must equal those of `x` by value, at every level or the first `depth`.
 
-    Traced ones are compared when the graph is run, if it uses the result's offsets.
+    Traced ones are compared when the graph is run, and the result has its values where `x` has.
     """
     first, second = names
     arguments.require_one_host(y._host, x._host, second, first)
@@ -33,30 +34,30 @@ def with_same_rows(
     rule = f"{first} and {second} must have the same rows"
     if len(ours) != len(theirs):
         raise ValueError(f"{rule}, but have {len(ours)} and {len(theirs)} ragged levels")
-    equal = []
     for level, (a, b) in enumerate(zip(ours, theirs)):
         if a._offsets is b._offsets and a._total == b._total:
             continue
-        if a._count != b._count:
+        is_traced = planner(x._host, a._offsets, b._offsets).traced
+        if a._count != b._count and not (is_traced and level):
             raise ValueError(f"{rule}, but have {a._count} and {b._count} rows")
-        at = planner(x._host, a._offsets, b._offsets)
-        if at.traced:
-            if a._total != b._total:
-                raise ValueError(f"{rule} and size, but have {a._total} and {b._total} values")
-            equal.append(a._planned(at) == b._planned(at))
-            continue
+        if is_traced:
+            return _moved_beside(x, y, len(ours), f"{rule}, but their lengths differ")
         lengths = [np.diff(z._bounds()) for z in (a, b)]
         if (row := first_true(lengths[0] != lengths[1])) is not None:
             found = f"has {lengths[0][row]} elements in {first} and {lengths[1][row]} in {second}"
             raise ValueError(f"{rule}, but {x._row_name(row, level)} {found}")
-    if not equal:
-        return y
-    traced, values = TracedPlanner(x._host), theirs[-1]._values
-    for b in reversed(theirs):
-        offsets = traced.required(b._offsets, traced.joined(equal), f"{rule}, but offsets differ")
-        values = y._new(values, offsets)
-    checked: Ragged = values
-    return checked
+    return y
+
+
+def _moved_beside(x: Ragged, y: Ragged, depth: int, complaint: str) -> Ragged:
+    at = TracedPlanner(x._host)
+    ours, theirs = at.read(x._offsets), at.read(y._offsets)
+    start = at.required(theirs[:1], ours - ours[:1] == theirs - theirs[:1], complaint)
+    ends = at.joined([ours[:1], ours[-1:]])
+    values = copy_spans(x._host, y._values, start, ends, False, total=x._total)
+    return x._new(
+        _moved_beside(x._values, values, depth - 1, complaint) if depth > 1 else values, x._offsets
+    )
 
 
 def _operand(x: Ragged) -> Array:

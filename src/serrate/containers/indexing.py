@@ -82,6 +82,8 @@ def row_range(x: Ragged, window: slice) -> Ragged:
         return x
     rows = steps_of(x._count, slice(*bounds(window)))
     start, count = rows.start, length_of(rows)
+    if x._host.is_traced(x._offsets):
+        x._host.allow_unused_values()
     if rows.step == 1:
         return x._new(x._values, x._host.sliced(x._offsets, slice(start, start + count + 1)))
     at = planner(x._host, x._offsets)
@@ -116,6 +118,8 @@ def within_rows(x: Ragged, window: slice, size: int | None = None) -> Ragged:
     counts, starts = at.maximum(-((firsts - lasts) // step), 0), offsets[:-1] + firsts
     if step == 1:
         return spans_as_rows(at, x, starts, counts, False, size)
+    if at.traced:
+        x._host.allow_unused_values()
     kept = rows_within(at, counts, x._total)
     places = count_spans(x._host, starts, kept, step, total=x._total)
     return x._new(take_elements(x._host, x._values, places), kept)

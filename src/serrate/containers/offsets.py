@@ -11,6 +11,7 @@ from serrate.base.view import Array, TracedView, View
 from serrate.containers.plans import Plan, planner, running_sums
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import FORCED, Host
+from serrate.hosts.numpy import PLANNER
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.verdicts import BAD_OFFSETS
 
@@ -27,6 +28,8 @@ def check_offsets(host: Host, offsets: View, total: int, argument: str, within: 
     if not offsets.shape[0]:
         raise ValueError(f"{argument} must hold at least one offset, but is empty; [0] is no rows")
     if type(offsets) is TracedView:
+        if offsets.source:
+            check_offsets(PLANNER, offsets.source, total, argument, within)
         return None
     backend = host.backend if FORCED.get() is None else host.chosen_backend()
     longest = backend.longest_row(offsets, total if type(total) is int else MAX_INDEX)

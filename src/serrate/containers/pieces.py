@@ -9,7 +9,7 @@ import numpy as np
 
 from serrate.base.view import Array
 from serrate.containers.arithmetic import with_same_rows
-from serrate.containers.indexing import within_rows
+from serrate.containers.indexing import row_range, within_rows
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import Integers, planner, running_sums
 from serrate.containers.ragged import Ragged
@@ -33,7 +33,7 @@ def split_rows(
         return [x._holding(x._host, piece, x._offsets) for piece in pieces]
     if x._host.is_traced(x._offsets):  # each piece keeps all the values, and uses some
         ends = itertools.pairwise([0, *itertools.accumulate(sizes)])
-        return [x._new(x._values, x._offsets[start : stop + 1]) for start, stop in ends]
+        return [row_range(x, slice(start, stop)) for start, stop in ends]
     offsets, cuts = x._bounds(), running_sums(sizes)
     pieces = split_rows(x._values, np.diff(offsets[cuts]).tolist(), 0, on_dense)
     return [

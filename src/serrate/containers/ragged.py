@@ -65,10 +65,12 @@ class Ragged(Container):
         longest, offsets = check_offsets(host, view, total, "offsets", "values"), view.owner
         longest = None if host.is_traced(offsets) else longest
         first, last = (0, total) if longest is None else view.ends()
-        if first or last != total:
+        if longest is not None and (first or last != total):
             window = slice(first, last)
             values = values[window] if isinstance(values, Ragged) else host.sliced(values, window)
             offsets = host.compute(operator.sub, offsets, first) if first else offsets
+        elif longest is None and isinstance(values, Ragged):
+            values = values._only_within(offsets)
         self._fetched = []
         self._host, self._values, self._offsets, self._longest = host, values, offsets, longest
 
@@ -188,21 +190,26 @@ class Ragged(Container):
 
     def tolist(self) -> list[Any]:
         """The rows as lists of Python numbers."""
-        items = self._values.tolist()
-        return [items[start:stop] for start, stop in itertools.pairwise(self._offsets.tolist())]
+        x = self._resolved()
+        items = x._values.tolist() if isinstance(x._values, Ragged) else x._host.to_list(x._values)
+        return [items[start:stop] for start, stop in itertools.pairwise(x._offsets.tolist())]
 
     @public("Ragged.with_values")
     def with_values(self, v: Array) -> Ragged:
         """The same rows of other values, whose dtype and trailing axes may differ."""
-        host = self._resolved()._host
+        x = self._resolved()
+        host = x._host
         if isinstance(v, Ragged):
             arguments.require_one_host(v._resolved()._host, host, "v", "x")
         else:
             v = arguments.same_host(host, v, "v", "x").owner
         _, v, total = elements_of(v, "v")
-        if total != self._total:
+        if total == self._total:
+            return self._holding(host, v, self._offsets)
+        if total != x._total:
             raise ValueError(f"v must have {self._total} elements, but has {total}")
-        return self._holding(host, v, self._offsets)
+        new: Ragged = x._holding(host, v, x._offsets)
+        return new
 
     @public("Ragged.to")
     def to(self, host: str, device: Any = None) -> Ragged:
@@ -262,6 +269,10 @@ class Ragged(Container):
             values = level._holding(self._host, values, level._offsets)
         return values
 
+    def _with_elements(self, elements: Array) -> Ragged:
+        """From the offsets as they are, checked or not."""
+        return nested(elements, [level._offsets for level in self._levels()])
+
     def _row_name(self, row: int, depth: int) -> str:
         """A row of the level `depth`, as the caller would index it."""
         outer = [self._host.to_numpy(level._offsets) for level in self._levels()[:depth]]
@@ -291,6 +302,13 @@ class Ragged(Container):
     def _planned(self, at: Planner) -> Plan:
         """The offsets."""
         return at.read(self._offsets) if at.traced else self._bounds()
+
+    def _only_within(self, outer: Array) -> Ragged:
+        """Without the elements of the rows that traced `outer` offsets leave out."""
+        at, dtype = TracedPlanner(self._host), self._host.view(self._offsets, "offsets").dtype
+        offsets, rows = at.read(self._offsets), at.read(outer)
+        low, high = at.take(offsets, rows[:1]), at.take(offsets, rows[-1:])
+        return Ragged(self._values, at.sent_as(at.minimum(at.maximum(offsets, low), high), dtype))
 
     def _in_use(self, array: Array, otherwise: int = 0) -> Array:
         """An array like the values, with `otherwise` and no gradient at any unused ones."""

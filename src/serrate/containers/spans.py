@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from serrate.base import checks
-from serrate.base.tracing import needs_argument
+from serrate.base.tracing import NeedsData, needs_argument
 from serrate.base.view import Array
 from serrate.containers.container import Container
 from serrate.containers.plans import Plan, Planner, planner, sent
@@ -79,6 +79,10 @@ def spans_as_rows(
     at: Planner, x: Ragged, starts: Plan, lengths: Plan, overlapping: bool, size: int | None = None
 ) -> Ragged:
     """Spans that do not overlap need no more room than `x` has."""
+    if at.traced and overlapping and isinstance(x._values, Container):
+        raise NeedsData("size cannot give the sizes of several levels; take rows outside the trace")
+    if at.traced and size is None and not overlapping:
+        x._host.allow_unused_values()
     total = required_size(size) if at.traced and (overlapping or size is not None) else x._total
     offsets = rows_within(at, lengths, total)
     if not at.traced:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from serrate.base import checks
+from serrate.base import checks, dtypes
 from serrate.base.dtypes import BOOL, INT8, INT32, INT64
-from serrate.base.view import Array, View
+from serrate.base.tracing import is_symbol
+from serrate.base.view import Array, TracedView, View
 from serrate.dispatch.lookup import HOST_BY_TYPE, host_of
 from serrate.hosts.host import Host
 from serrate.hosts.numpy import NUMPY
@@ -58,6 +59,10 @@ def numbers(items: Any, argument: str) -> NDArray[Any]:
             f"{argument} must not mix numbers and tensors that want gradients"
         ) from None
     kind = result.dtype.kind
+    if kind == "O" and any(map(is_symbol, result.flat)):
+        return numbers(
+            np.frompyfunc(lambda n: dtypes.as_number(n, argument), 1, 1)(result).tolist(), argument
+        )
     if kind == "O" or (kind in "fc" and (np.abs(result) >= np.float64(2**53)).any()):
         return _with_large_integers(np.array(items, object), result, argument)
     return result
@@ -133,7 +138,12 @@ def integer_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
         raise TypeError(f"{argument} is int8, which {found.name} uses for masks too; {remedy}")
     if len(view.shape) != ndim:
         raise ValueError(f"{argument} must be {ndim}-D, but has shape {view.shape}")
-    return host.view(host.from_numpy(view.owner), argument) if found is NUMPY else view
+    if found is not NUMPY:
+        return view
+    moved = host.view(host.from_numpy(view.owner), argument)
+    if type(moved) is TracedView:
+        moved.source = view
+    return moved
 
 
 def index_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:

@@ -59,6 +59,13 @@ class Host(ABC):
         """Whether Python must not depend on what the array holds."""
         return False
 
+    def may_keep(self, array: Array) -> bool:
+        """Whether it can serve later calls too."""
+        return not self.is_traced(array)
+
+    def allow_unused_values(self) -> None:  # noqa: B027
+        """A traced result is about to get some that no `size` asked for. May raise `NeedsData`."""
+
     @property
     def operators(self) -> Operators:
         """Its own operators, for plans of traced indices."""
@@ -181,6 +188,9 @@ class Host(ABC):
         """Likewise."""
         return array.reshape(shape)
 
+    def to_list(self, array: Array) -> Any:
+        return array.tolist()
+
     def detached(self, array: Array) -> Array:
         """The same array with no gradient."""
         return array
@@ -227,5 +237,5 @@ class Runner:
             primitive, views, self._backend
         )
 
-    def is_traced(self, array: Array) -> bool:
-        return self._host.is_traced(array)
+    def may_keep(self, array: Array) -> bool:
+        return self._host.may_keep(array)

@@ -132,7 +132,7 @@ class Jax(Host):
         return held(FLOAT64)
 
     def integer_sum(self, dtype: DType) -> DType:
-        return held(UINT64 if dtype.kind == "uint" else INT64)
+        return UINT64 if dtype.kind == "uint" else INT64
 
     def promote(self, a: DType, b: DType) -> DType | None:
         try:

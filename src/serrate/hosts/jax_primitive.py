@@ -28,7 +28,14 @@ SERRATE.multiple_results = True
 def _bound(backend: str, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
     if backend not in ("cpu", "portable"):
         raise ValueError(f"the {backend} back end cannot run JAX's traced or accelerator arrays")
-    wide = jax.config.jax_enable_x64
+    wide, varying = (
+        jax.config.jax_enable_x64,
+        [jax.typeof(x).manual_axis_type.varying for x in arrays],
+    )
+    if axes := frozenset().union(*varying):  # under `shard_map`; the cast's gradient adds up
+        arrays = tuple(
+            jax.lax.pcast(x, tuple(axes - own), to="varying") for x, own in zip(arrays, varying)
+        )
     results: Sequence[Array] = SERRATE.bind(*arrays, step=primitive, backend=backend, wide=wide)
     return results
 
@@ -54,10 +61,11 @@ def run_views(backend: str, primitive: Primitive, views: Sequence[View]) -> Sequ
 class Runner:
     """The `run` of the primitives' rules."""
 
-    is_traced = staticmethod(is_traced)
-
     def __init__(self, backend: str) -> None:
         self._backend = backend
+
+    def may_keep(self, array: Array) -> bool:
+        return not is_traced(array)
 
     def __call__(self, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
         views = [jax_memory.view(_defined(x, arrays), "a gradient") for x in arrays]
@@ -112,7 +120,15 @@ def _transposed(
     shapes = [(x.aval if want else x).shape for x, want in zip(arrays, wanted)]
     gradients = list(map(ad.instantiate_zeros, gradients))
     shares = step.backward(Runner(backend), shapes, step.kept(arrays), gradients, wanted)
-    return [share if want else None for share, want in zip(shares, wanted)]
+    return [
+        _sharded_as(share, x.aval) if want else None
+        for share, x, want in zip(shares, arrays, wanted)
+    ]
+
+
+def _sharded_as(x: Array, kind: Any) -> Array:
+    """Our results are whole on each device."""
+    return jax.sharding.reshard(x, kind.sharding) if any(kind.sharding.spec) else x
 
 
 def _mapped(

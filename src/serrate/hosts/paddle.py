@@ -24,6 +24,7 @@ from serrate.hosts.numpy import NUMPY, numpy_dtype
 from serrate.hosts.paddle_operators import (
     THEIRS,
     PaddleOperators,
+    assumptions,
     constant,
     dtype_of,
     in_graph,
@@ -168,6 +169,9 @@ class Paddle(Host):
         items = view.as_numpy(f"|V{view.dtype.size}", writable=True)
         return np.asarray(items.view(numpy_dtype(view.dtype)))
 
+    def to_list(self, array: Array) -> Any:
+        return self.to_numpy(array).tolist()  # its own gives the bits of bfloat16
+
     def join(self, arrays: Sequence[Array]) -> Array:
         return paddle.concat(list(arrays))
 
@@ -199,7 +203,9 @@ class Paddle(Host):
         self, primitive: Primitive, views: Sequence[View], backend: Backend
     ) -> Sequence[Array]:
         if not _is_eager():  # the graph must run without Python, and Paddle differentiates it
-            return portable.results(self.operators, primitive, views)
+            xp, holds = self.operators, assumptions()
+            made = portable.results(xp, primitive, views)
+            return made if holds is None else [xp.checked(y, holds, "sizes differ") for y in made]
         wanted = [view.dtype.has_gradient and not view.owner.stop_gradient for view in views]
         wanting = [view.owner for view in itertools.compress(views, wanted)]
         if len(wanting) > 1:

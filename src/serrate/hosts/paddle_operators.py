@@ -35,8 +35,8 @@ def dtype_of(array: Array, argument: str) -> DType:
 
 
 class Unknown:
-    """The size of an axis that an `InputSpec` left open. It passes for any other such size, since
-    Paddle's operators compare them when the graph is run."""
+    """The size of an axis that an `InputSpec` left open. It passes for any other such size, and
+    the next primitive checks that when the graph is run."""
 
     def __init__(self, node: Array) -> None:
         self.node = node
@@ -58,7 +58,10 @@ class Unknown:
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Unknown) or self._refuse()
+        if not isinstance(other, Unknown):
+            self._refuse()
+        _ASSUMED.append((paddle.static.default_main_program(), _block(), self.node == other.node))
+        return True
 
     def __lt__(self, other: Any) -> bool:
         return False if type(other) is int and other <= 0 else self._refuse()
@@ -67,6 +70,20 @@ class Unknown:
 
     def __repr__(self) -> str:
         return "None"
+
+
+_ASSUMED: list[tuple[Any, Any, Array]] = []  # each with its block, which its program keeps alive
+
+
+def _block() -> Any:
+    return paddle.pir.get_current_insertion_point().block()
+
+
+def assumptions() -> Array:
+    """Whether the sizes are equal that were taken to be since the last call; or `None`."""
+    flags = [holds for _, block, holds in _ASSUMED if block == _block()]
+    _ASSUMED.clear()
+    return functools.reduce(operator.and_, flags) if flags else None
 
 
 def _size(size: Any) -> Any:
@@ -105,6 +122,10 @@ def _as(x: Array, dtype: DType) -> Array:
 def constant(array: NDArray[Any]) -> Array:
     """A graph stores its constants as doubles, so large integers go in two halves."""
     dtype = BY_NAME[array.dtype.name]
+    if dtype.kind == "float" and (nans := array != array).any():  # and it cannot store a NaN
+        infinities = constant(np.asarray(np.where(nans, np.inf, 0), _wide(dtype).name))
+        others = constant(np.asarray(np.where(nans, 0, array), _wide(dtype).name))
+        return _as(others - (infinities - infinities), dtype)
     if dtype is INT64 and (np.abs(array >> 52) > 1).any():
         high, low, unit = (constant(np.asarray(x)) for x in (array >> 32, array % 2**32, 2**32))
         return high * unit + low
@@ -140,6 +161,8 @@ def in_wide_types(operation: Callable[..., Array], default_float: DType, *operan
     if dtype is BOOL and operation in (operator.sub, operator.neg):
         raise TypeError("the operands must be numbers to be subtracted or negated, but are bool")
     wide = dtype if dtype is BOOL and operation is operator.invert else _wide(dtype)
+    if dtype.is_half and operation in _COMPARISONS:
+        operands = tuple(dtypes.round_to(x, dtype) if type(x) is float else x for x in operands)
     result = operation(*(_number(x, wide) for x in operands))
     return result if operation in _COMPARISONS else _as(result, dtype)
 
@@ -200,6 +223,8 @@ class PaddleOperators(Operators):
         return _as(x, dtype)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
+        if any(type(size) is int and not size for size in shape):  # Paddle reads 0 as "unchanged"
+            return self.full(shape, 0, dtype_of(x, "x"))
         return in_graph(x).reshape(sizes_for(shape))
 
     def argsort(self, x: Array) -> Array:
@@ -212,7 +237,10 @@ class PaddleOperators(Operators):
         return paddle.searchsorted(ordered, x, right=True)
 
     def bounded(self, x: Array, ids: Array) -> Array:
-        ids = _clip(ids, 0, shape_of(x)[0] - 1)
+        count, *cell = shape_of(x)
+        if isinstance(count, Unknown):  # it may be 0
+            x = _MODULE.concatenate([x, self.full((1, *cell), 0, dtype_of(x, "x"))])
+        ids = _clip(_clip(ids, 0, count - 1), 0, None)
         return _moving(lambda wide: paddle.index_select(wide, ids), x)
 
     def scatter(self, op: str, target: Array, ids: Array, x: Array) -> Array:
@@ -227,9 +255,10 @@ class PaddleOperators(Operators):
         return _moving(lambda into, wide: paddle.scatter(into, key, wide), target, x)
 
     def split(self, x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
-        dtype, is_open = dtype_of(x, "x"), isinstance(sizes[0], Unknown)
-        pieces = paddle.split(_as(x, _wide(dtype)), len(sizes) if is_open else list(sizes), axis)
-        return [_as(piece, dtype) for piece in pieces]
+        if not isinstance(sizes[0], Unknown):
+            return super().split(x, sizes, axis)
+        dtype = dtype_of(x, "x")
+        return [_as(piece, dtype) for piece in paddle.split(_as(x, _wide(dtype)), len(sizes), axis)]
 
     def checked(self, x: Array, holds: Array, complaint: str) -> Array:
         """A saved graph keeps no assertion that its outputs do not need, so this is a look-up

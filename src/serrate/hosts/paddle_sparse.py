@@ -27,7 +27,9 @@ def _unpack(tensor: Array) -> Stored:
         if tensor.is_sparse_coo():
             return Stored((tensor.indices(),), values, shape)
         offsets = tensor.crows()
-    if len(shape) > 2:  # each matrix's offsets start again at 0
+    if not values.shape[0]:  # Paddle may then leave the offsets unwritten
+        offsets = paddle.zeros([math.prod(shape[:-1]) + 1], offsets.dtype)
+    elif len(shape) > 2:  # each matrix's offsets start again at 0
         own = PADDLE.to_numpy(offsets).reshape(math.prod(shape[:-2]), shape[-2] + 1)
         if own[:, 0].any():
             raise ValueError("each matrix's offsets must start at 0")
@@ -80,11 +82,12 @@ def _read_at(gradient: Array, stored: Stored, cell: Shape) -> Array:
             np.array_equal(PADDLE.to_numpy(a), PADDLE.to_numpy(b)) for a, b in zip(*pairs)
         ):
             return values
-        wanted, found = _cells(stored), _cells(theirs)
-        places = np.searchsorted(wanted, found)
-        places[np.append(wanted, -1)[places] != found] = -1
-        kept = [PADDLE.from_numpy(places)]  # adding up, since their entries may repeat
-        return look_up.backward(run, [(len(wanted), *cell)], kept, [values], [True])[0]
+        (found, inverse), wanted = np.unique(_cells(theirs), return_inverse=True), _cells(stored)
+        kept = [PADDLE.from_numpy(inverse)]  # their entries may repeat, and are added up
+        sums = look_up.backward(run, [(len(found), *cell)], kept, [values], [True])[0]
+        places = np.searchsorted(found, wanted)
+        places[np.append(found, -1)[places] != wanted] = -1
+        return run(look_up, sums, PADDLE.from_numpy(places))[0]
     dense = gradient if gradient.is_dense() else gradient.to_dense()
     flat = dense.reshape((math.prod(stored.shape[: len(stored.shape) - len(cell)]), *cell))
     return run(look_up, flat, PADDLE.from_numpy(_cells(stored)))[0]
@@ -102,17 +105,28 @@ def _built(values: Array, stored: Stored) -> Array:
     return _Build.apply(values, lambda: stored)
 
 
+def _as_coo(stored: Stored) -> Stored:
+    indices = np.stack(np.unravel_index(_cells(stored), stored.shape))
+    return stored._replace(structure=(PADDLE.from_numpy(indices),))
+
+
 class _Values(paddle.autograd.PyLayer):
-    """A sparse tensor's values, which `stored()` already holds."""
+    """A sparse tensor's values, which `stored()` already holds.
+
+    Paddle crashes when it adds two CSR gradients. So only its own operators, which take no other
+    layout, get one.
+    """
 
     @staticmethod
     def forward(ctx: Any, tensor: Array, stored: Any) -> Any:
         ctx.pattern = _pattern(stored())
+        is_ours = tensor.is_leaf or _Build.__name__ in tensor.grad_fn.name()
+        ctx.to_coo = tensor.is_sparse_csr() and is_ours
         return stored().values.detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Array) -> Any:
-        return _built(gradient.clone(), ctx.pattern)
+        return _built(gradient.clone(), _as_coo(ctx.pattern) if ctx.to_coo else ctx.pattern)
 
 
 class _Build(paddle.autograd.PyLayer):
@@ -136,18 +150,17 @@ class PaddleSparse(SparsePeer):
         return len(sizes) <= 3 and not cell
 
     def unpack(self, obj: Any) -> Stored:
-        return _unpack(obj)
+        """With a gradient, in the order of `obj`: Paddle's operators pair entries by position."""
+        stored = _unpack(obj)
+        if obj.stop_gradient or not paddle.is_grad_enabled():
+            return stored
+        return stored._replace(values=_Values.apply(obj, lambda: stored))
 
     def pack(self, stored: Stored, like: Any = None) -> Any:
         return _built(stored.values, stored)
 
     def layout(self, like: Any) -> tuple[bool, bool, Shape]:
         return bool(like.is_sparse_csr()), False, ()
-
-    def tracked(self, obj: Any, stored: Stored) -> Array:
-        if obj.stop_gradient or not paddle.is_grad_enabled():
-            return stored.values
-        return _Values.apply(obj, lambda: stored)
 
 
 PADDLE_SPARSE = PaddleSparse()

@@ -39,7 +39,7 @@ class SparsePeer(ABC):
 
     @abstractmethod
     def unpack(self, obj: Any) -> Stored:
-        """The arrays of `obj`, unchecked and with no gradient."""
+        """The arrays of `obj`, unchecked. Either this or `tracked` gives the values a gradient."""
 
     @abstractmethod
     def pack(self, stored: Stored, like: Any = None) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -17,6 +18,7 @@ from serrate.backends.backend import Backend
 from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import BFLOAT16, BY_NAME, INT64, SUPPORTED, UINT64, DType
 from serrate.base.memory import HUGE_PAGES_FROM, ask_for_huge_pages
+from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Shape, TracedView, View
 from serrate.hosts.host import Host, Runner
 from serrate.hosts.numpy import numpy_dtype
@@ -36,7 +38,8 @@ with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
 _REAL_ADDRESSES = 1 << 40
 _NO_WRAPPERS = "subclasses that wrap other tensors are not supported"
 
-TRACING: set[int] = set()  # the threads that are in a node of `torch.compile`'s graph
+# The threads that are in a node of `torch.compile`'s graph, and whether that must be whole.
+TRACING: dict[int, bool] = {}
 
 _is_tracing = torch._C._is_tracing
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -138,6 +141,13 @@ class Torch(Host):
         if type(array) is _Tensor and not (TRACING or _dispatch_modes() or _is_transforming()):
             return False
         return torch_traced.is_making_a_graph() or torch_traced.is_stand_in(array)
+
+    def may_keep(self, array: Array) -> bool:
+        return not _is_transforming() and not self.is_traced(array)
+
+    def allow_unused_values(self) -> None:
+        if not TRACING.get(threading.get_ident(), True):
+            raise NeedsData("without fullgraph, a result must have the shapes that it has eagerly")
 
     def detached(self, array: Array) -> Array:
         return array.detach()

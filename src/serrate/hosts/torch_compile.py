@@ -73,12 +73,12 @@ def _from_tensors(x: Any) -> Any:
 
 
 @torch.compiler.disable
-def _traced(key: str, *packed: Any) -> Any:
+def _traced(key: str, is_whole: bool, *packed: Any) -> Any:
     """Real tensors count as traced too, so that their results have the shapes in the graph."""
     tensors = [x for x in _pytree.tree_leaves(packed) if isinstance(x, torch.Tensor)]
     device = max((x.device for x in tensors), key=lambda device: device.type != "cpu")
     args, names, values = _unpacked(packed, device)
-    TRACING.add(threading.get_ident())
+    TRACING[threading.get_ident()] = is_whole
     try:
         return ENTRIES[key](*args, **dict(zip(names, values)))
     except USER_ERRORS as error:
@@ -87,13 +87,18 @@ def _traced(key: str, *packed: Any) -> Any:
         if not isinstance(error, NeedsData):
             raise
     finally:
-        TRACING.discard(threading.get_ident())
+        del TRACING[threading.get_ident()]
     return ENTRIES[key](*args, **dict(zip(names, values)))  # this is that break
 
 
 @torch.compiler.allow_in_graph
-def _node(key: str, *packed: Any) -> Any:
-    return _in_tensors(_traced(key, *packed))
+def _node(key: str, is_whole: bool, *packed: Any) -> Any:
+    return _in_tensors(_traced(key, is_whole, *packed))
+
+
+@torch.compiler.assume_constant_result
+def _is_whole_graph() -> bool:
+    return bool(torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().one_graph)
 
 
 @torch.compiler.disable(reason="serrate traces only calls on tensors and its containers of them")
@@ -106,4 +111,4 @@ def in_graph(key: str, args: Any, kwargs: Mapping[str, Any]) -> Any:
     packed = _packed((args, list(kwargs), list(kwargs.values())), found)
     if "other" in found or "tensor" not in found or not torch.compiler.is_dynamo_compiling():
         return _outside(key, args, kwargs)
-    return _from_tensors(_node(key, *packed))
+    return _from_tensors(_node(key, _is_whole_graph(), *packed))

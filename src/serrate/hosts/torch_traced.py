@@ -14,7 +14,6 @@ from torch._C import _functorch
 from torch.utils import _pytree
 
 from serrate.backends.backend import Backend
-from serrate.base.errors import UnfitValue
 from serrate.base.trees import TREES, Tree
 from serrate.base.view import Array, TracedView, View
 from serrate.hosts.batching import Axes, fits_in_cells, in_cells
@@ -79,10 +78,7 @@ def _is_functionalized() -> bool:
 def _evaluated(text: str, sizes: Sequence[int], inputs: Sequence[Array]) -> list[Array]:
     host, primitive = TORCH.at(inputs[0]), from_text(text, sizes)
     views = [host.view(tensor, "an input") for tensor in inputs]
-    try:
-        return host.evaluate(primitive, views, host.chosen_backend())
-    except UnfitValue:
-        raise ValueError(primitive.complaint) from None
+    return host.evaluate(primitive, views, host.chosen_backend())
 
 
 def _shaped(text: str, sizes: Sequence[int], inputs: Sequence[Array]) -> list[Array]:
@@ -118,6 +114,13 @@ def _mapped(run: Runner, primitive: Primitive, arrays: Sequence[Array], axes: Ax
     if fits_in_cells(primitive, axes):
         return in_cells(run, torch, primitive, arrays, axes)
     size = next(x.shape[axis] for x, axis in zip(arrays, axes) if axis is not None)
+    if not size:  # a result of the right shape comes from any one item
+        ones = [
+            x if a is None else x.new_zeros(x.shape[:a] + x.shape[a + 1 :])
+            for x, a in zip(arrays, axes)
+        ]
+        results = _shaped(*as_text(primitive), ones)
+        return [y[None][:0] for y in results], [0] * len(results)
     each = [
         run(primitive, *(x if axis is None else x.select(axis, i) for x, axis in zip(arrays, axes)))
         for i in range(size)
@@ -181,6 +184,7 @@ def _register(tree: Tree) -> None:
         *arrays, sizes = parts
         return tree.whole(arrays, sizes)
 
+    torch.serialization.add_safe_globals([tree.kind])  # it is rebuilt by its constructor
     name = f"serrate.{tree.kind.__name__}"
     _pytree.register_pytree_node(
         tree.kind, flatten, unflatten, serialized_type_name=name, flatten_with_keys_fn=with_keys

@@ -64,7 +64,7 @@ class Transposition:
         self._back: Transposition | None = None
 
     def _keeps(self, run: Run, result: Array) -> bool:
-        return self is not UNKEPT and not run.is_traced(result)
+        return self is not UNKEPT and run.may_keep(result)
 
     def groups(self, run: Run, ids: Array, count: int) -> Sequence[Array]:
         """The results of `Bucket`."""

@@ -14,7 +14,8 @@ class Run(Protocol):
     def __call__(self, primitive: Primitive, *arrays: Array) -> Sequence[Array]:
         """The results. It records gradients, so rules written with it hold to any order."""
 
-    def is_traced(self, array: Array) -> bool: ...
+    def may_keep(self, array: Array) -> bool:
+        """Whether a result can serve later calls too."""
 
 
 class Primitive:

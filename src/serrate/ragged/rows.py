@@ -39,10 +39,10 @@ def row_operator(function: F) -> F:
 class Rows:
     """The innermost level of a ragged argument."""
 
-    __slots__ = ("argument", "host", "level", "offsets", "values", "whole")
+    __slots__ = ("argument", "given", "host", "level", "offsets", "values", "whole")
 
     def __init__(self, obj: Any, argument: str = "x") -> None:
-        self.whole, self.argument = to_ragged(obj, argument), argument
+        self.whole, self.given, self.argument = to_ragged(obj, argument), obj, argument
         self.level, self.host = self.whole._levels()[-1], self.whole._host
         self.values = self.host.view(self.level._values, argument)
         self.offsets = self.host.view(self.level._offsets, argument)
@@ -132,6 +132,9 @@ class Rows:
             obj = self._elements_of(obj, argument, self.whole)
         view = arguments.beside(self.host, obj, argument, self.argument)
         if view.shape[:1] != (self.total,):
+            given = self.given._levels()[-1] if isinstance(self.given, Ragged) else self.level
+            if view.shape[:1] == (given._total,):  # it has left traced code, with unused values
+                return self.view(self.given._with_elements(view.owner)._elements())
             rule = f"{self.total} items, one for each element of {self.argument}"
             raise ValueError(f"{argument} must have {rule}, but has shape {view.shape}")
         return view if self.level._longest is not None else self.view(self.used(view.owner))

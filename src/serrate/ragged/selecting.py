@@ -77,6 +77,8 @@ def window(x: Any, starts: Array, lengths: Array, *, size: int | None = None) ->
         (_planned(at, x, rows.count) for x in given),
         rows.bounds(at),
     )
+    for outer in rows.whole._levels()[-2:-1]:  # traced, it may leave rows out
+        firsts, counts = outer._in_use(firsts), outer._in_use(counts)
     fits, rule = (
         (firsts >= 0) & (counts >= 0) & (counts <= room - firsts),
         "give a span of each row",

@@ -9,7 +9,7 @@ import numpy as np
 
 from serrate.backends.portable.operators import beside
 from serrate.base import dtypes
-from serrate.base.dtypes import DType, accumulator
+from serrate.base.dtypes import DType, accumulator, working_type
 from serrate.base.tracing import needs_argument
 from serrate.base.view import Array, View
 from serrate.containers.casting import cast
@@ -23,7 +23,8 @@ from serrate.ragged.rows import Rows, fill_bytes
 
 def finished(rows: Rows, result: Array, dtype: DType, empty: Any, holds_zero: bool = True) -> Array:
     """`result` as `dtype`, with `empty` for the empty rows, where it may already hold 0."""
-    result, dtype = rows.converted(result, dtype), rows.host.held(dtype)
+    dtype = rows.host.held(dtype)
+    result = rows.converted(result, dtype)
     fill = None if empty is None and not holds_zero else fill_bytes(empty, dtype, "empty")
     if fill == b"" and holds_zero:
         return rows.per_row(result)
@@ -51,7 +52,7 @@ def row_sums(
     rows: Rows, values: View, dtype: DType, weights: View | None = None, ids: View | None = None
 ) -> Array:
     """Sums that are meant to become `dtype`, still in the type that they were accumulated in."""
-    wide, inputs = accumulator(dtype), [values, rows.offsets, *[ids] * bool(ids)]
+    wide, inputs = working_type(dtype), [values, rows.offsets, *[ids] * bool(ids)]
     if weights:
         real = dtypes.real_part(wide)
         same = weights.dtype is real

@@ -7,6 +7,7 @@ from typing import Any
 
 from serrate.base import checks
 from serrate.base.dtypes import INT64, accumulator
+from serrate.base.tracing import is_symbol
 from serrate.base.view import Array
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.spans import copy_spans, count_spans, take_elements
@@ -111,7 +112,8 @@ def positions(x: Any, start: int = 0) -> Any:
     """
     rows, start = Rows(x), checks.integer(start, "start")
     at, dtype = rows.at, rows.host.held(INT64)
-    if not dtype.bounds[0] <= start <= dtype.bounds[1] - (rows.level._longest or 0):
+    longest = rows.level._longest or (0 if is_symbol(rows.total) else rows.total)
+    if not dtype.bounds[0] <= start <= dtype.bounds[1] - longest:
         raise ValueError(f"start must leave every position within {dtype}, but is {start}")
     starts, offsets = at.full(rows.count, max(start, 0)), rows.level._planned(at)
     places = count_spans(rows.host, starts, offsets, 1, 0, rows.total)

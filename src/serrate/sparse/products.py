@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from serrate.base import checks
-from serrate.base.dtypes import DType
+from serrate.base.dtypes import DType, working_type
 from serrate.base.view import Array, Shape, View
 from serrate.containers.plans import sent
 from serrate.containers.sparse import operands, products
@@ -58,7 +58,7 @@ def _dots(mask: Sparse, a: Array, b: Array, a_batch: Shape, b_batch: Shape, cell
     known = known if a_batch == tuple(batch) or pattern.is_csr else UNKEPT  # other rows
 
     def real_dots(a: View, b: View, dtype: DType) -> Array:
-        wide = products.working_type(dtype)
+        wide = working_type(dtype)
         b = operands.as_dtype(host, b, wide, "b") if b.dtype.size > wide.size else b
         primitive = Dots(Sum(b.dtype, wide, True, True, known), cell[:-1])
         result = run(host, primitive, b, operands.as_dtype(host, a, wide, "a"), *structure)

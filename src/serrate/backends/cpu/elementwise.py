@@ -66,7 +66,7 @@ def map_(primitive: Map, inputs: Sequence[View], outputs: Sequence[View]) -> Non
         arguments += view.address, step
     arguments += primitive.scalars
     if launch(job, pack(size, *arguments), size, size * cost):
-        raise UnfitValue(_first_failure(program.kernel, arguments, size))
+        raise UnfitValue(_first_failure(program.kernel, arguments, size), primitive.complaint)
 
 
 def _first_failure(compiled: _Compiled, arguments: Sequence[float], size: int) -> int:

@@ -45,4 +45,4 @@ def map_(device: Device, primitive: Map, inputs: Sequence[View], outputs: Sequen
     if not checks:
         device.each(text, "map", packs or size, *arguments)
     elif status := device.status(text, "map", packs or size, *arguments):
-        raise UnfitValue(size - status)
+        raise UnfitValue(size - status, primitive.complaint)

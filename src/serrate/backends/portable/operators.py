@@ -81,7 +81,7 @@ class Operators(ABC):
     def checked(self, x: Array, holds: Array, complaint: str) -> Array:
         """`x`, if all of `holds` is true."""
         if not holds.all():
-            raise UnfitValue(int(self.astype(holds, INT64).reshape(-1).argmin()))
+            raise UnfitValue(int(self.astype(holds, INT64).reshape(-1).argmin()), complaint)
         return x
 
     @contextlib.contextmanager

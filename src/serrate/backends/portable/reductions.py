@@ -13,7 +13,7 @@ from serrate.backends.portable.operators import (
     in_signed_order,
 )
 from serrate.base.checks import MAX_INDEX
-from serrate.base.dtypes import INT64, UINT64, DType, accumulator
+from serrate.base.dtypes import INT64, DType, working_type
 from serrate.base.view import Array, Shape, View
 from serrate.primitives.extremes import Extreme, GreatestProduct, PositionOfExtreme
 from serrate.primitives.products import SparseProduct
@@ -79,10 +79,6 @@ def extremes(xp: Operators, op: str, shape: Shape, dtype: DType, parts: Chunks) 
     )
 
 
-def _ordered(dtype: DType) -> DType:
-    return accumulator(dtype) if dtype.has_gradient or dtype is UINT64 else INT64
-
-
 def sum_(xp: Operators, primitive: Sum, inputs: Views, outputs: Views) -> list[Array]:
     carrier = xp.carrier(primitive.wide)
     parts = _terms(xp, primitive.named(inputs), carrier, primitive.gate)
@@ -100,7 +96,7 @@ def dots(xp: Operators, primitive: Dots, inputs: Views, outputs: Views) -> list[
 
 
 def extreme(xp: Operators, primitive: Extreme, inputs: Views, outputs: Views) -> list[Array]:
-    dtype = _ordered(primitive.dtype)
+    dtype = working_type(primitive.dtype)
     best = extremes(xp, primitive.op, outputs[0].shape, dtype, _terms(xp, plain(*inputs), dtype))
     return [xp.convert(best[:-1], dtype, outputs[0].dtype)]
 
@@ -119,7 +115,7 @@ def greatest_product(
 def position_of_extreme(
     xp: Operators, primitive: PositionOfExtreme, inputs: Views, outputs: Views
 ) -> list[Array]:
-    dtype, shape, offsets = _ordered(inputs[0].dtype), outputs[0].shape, xp.indices(inputs[1])
+    dtype, shape, offsets = working_type(inputs[0].dtype), outputs[0].shape, xp.indices(inputs[1])
     x, rows = xp.numbers(inputs[0], dtype), xp.rows_of(offsets, 0, inputs[0].shape[0])
     best = extremes(xp, primitive.op, shape, dtype, iter([(rows, x)]))
     places = beside(xp.arange(0, inputs[0].shape[0]) - offsets[rows], x.ndim)

@@ -120,7 +120,7 @@ class Pattern:
         if axes in self._places:
             return self._places[axes]
         places = sent(self.host, self.positions(axes))
-        is_kept = self.host.device != "cpu" and not self.is_traced
+        is_kept = self.host.device != "cpu" and self.host.may_keep(places)
         return self._places.setdefault(axes, places) if is_kept else places
 
     def index_type(self, sizes: Shape, nnz: int) -> DType:
@@ -138,17 +138,19 @@ class Pattern:
         dtype = self.index_type((0,), self.nnz)
         offsets = offsets_of(self.host, self.row_numbers(), row_count(self.sizes), dtype)
         pattern = Pattern(self.host, (offsets, self.columns), self.sizes)
-        self._compressed = None if self.is_traced else pattern
+        self._compressed = pattern if self.host.may_keep(offsets) else None
         return pattern
 
     def runs(self) -> Array:
         """Offsets that bound each row, but may leave out the empty ones."""
         if self.is_csr or self.is_traced:
             return self.compressed().structure[0]
-        if self._runs is None:
-            starts = np.flatnonzero(entries.changes(self.vectors()[:-1], self.nnz))
-            self._runs = self.host.from_numpy(np.append(starts, self.nnz))
-        return self._runs
+        if self._runs is not None:
+            return self._runs
+        starts = np.flatnonzero(entries.changes(self.vectors()[:-1], self.nnz))
+        runs = self.host.from_numpy(np.append(starts, self.nnz))
+        self._runs = runs if self.host.may_keep(runs) else None
+        return runs
 
     def of_sorted(self, vectors: Indices, sizes: Shape, as_csr: bool | None = None) -> Pattern:
         """Another pattern, from canonical indices. By default it has this one's layout."""
@@ -185,7 +187,7 @@ class Pattern:
             vectors = self.vectors()
             pattern, order = self.of_unsorted([vectors[i] for i in axes], sizes)
             result = pattern, sent(self.host, order)
-        if is_swap and not self.is_traced:
+        if is_swap and self.host.may_keep(result[1]):
             self._swapped = result
         return result
 

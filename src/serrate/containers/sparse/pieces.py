@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from serrate.base.checks import MAX_INDEX
+from serrate.base.dtypes import INT64
 from serrate.base.tracing import is_symbol
 from serrate.base.view import Shape
 from serrate.containers.plans import planner, running_sums
@@ -77,8 +77,11 @@ def join(xs: Sequence[Sparse], axes: Shape) -> Sparse:
     pieces = [list(map(at.read, vectors)) for vectors in zip(*(x._pattern.vectors() for x in xs))]
     for axis in axes:
         *bases, shape[axis] = itertools.accumulate((x._shape[axis] for x in xs), initial=0)
-        if not is_symbol(shape[axis]) and shape[axis] > MAX_INDEX:
-            raise ValueError(f"axis {axis} must stay below 2**63, but would be {shape[axis]} long")
+        bits = 8 * host.held(INT64).size - 1
+        if not is_symbol(shape[axis]) and shape[axis] >> bits:
+            raise ValueError(
+                f"axis {axis} must stay below 2**{bits}, but would be {shape[axis]} long"
+            )
         pieces[axis] = [vector + base for vector, base in zip(pieces[axis], bases)]
     parts = list(map(at.joined, pieces))
     values, whole = run_on(host, Concat(0), *(x._values for x in xs)), tuple(shape[:sparse_dim])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from serrate.base.dtypes import FLOAT64, INT64, UINT64, DType, accumulator
+from serrate.base.dtypes import FLOAT64, DType, working_type
 from serrate.base.elementwise.expr import Expr, where
 from serrate.base.view import Array, Shape, View
 from serrate.containers import values
@@ -26,11 +26,6 @@ from serrate.primitives.elementwise import converted, formula
 from serrate.primitives.extremes import GreatestProduct
 from serrate.primitives.ordering import UNKEPT, Transposition
 from serrate.primitives.reductions import Sum
-
-
-def working_type(dtype: DType) -> DType:
-    """What products that are meant to become `dtype` are added up in."""
-    return accumulator(dtype) if dtype.has_gradient else UINT64 if dtype is UINT64 else INT64
 
 
 @functools.cache
