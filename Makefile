@@ -10,7 +10,7 @@ demo: .venv/has-serrate
 
 test: .venv/has-tests
 	sh tools/install_opencl.sh
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/has-tests
 	$(BIN)/ruff check

@@ -1,4 +1,6 @@
 import contextlib
+import gc
+import os
 
 import numpy as np
 import pytest
@@ -7,6 +9,16 @@ import serrate as sr
 from serrate.backends.cpu import launcher
 from tests.support import devices
 from tests.support.peers import data_folder, need
+
+# The arrays are tiny, so XLA's optimiser and idle threads that spin would be most of the time.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _short_collections():
+    """The hosts and their caches hold millions of objects, which each collection would visit."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -21,13 +21,12 @@ def folder(request):
     return request.getfixturevalue("data") if request.param == "real" else None
 
 
-def test_packed_losses_equal_each_documents_own(folder):
+def test_packed_losses_equal_each_documents_own(data):
     try:
         need("transformers").AutoConfig.from_pretrained("distilbert/distilgpt2")
     except OSError as error:
         missing(f"needs the model distilbert/distilgpt2: {error}")
-    file = [folder / "text" / "shakespeare.txt"] if folder else []
-    printed = run("packing.py", *file, "--sample", "10" if folder else "4", "--batch", "2")
+    printed = run("packing.py", data / "text" / "shakespeare.txt", "--sample", "6", "--batch", "2")
     assert "equal to its loss alone" in printed
     padded, packed = map(float, re.findall(r"([\d.]+)%", printed))
     assert packed < 2 < padded

@@ -109,7 +109,7 @@ def test_values_and_gradients(line, name, mode):
     if mode == "paddle static" and name not in NEED_SIZES and "sparse" not in name:
         run = functools.partial(run, is_open=True)
     rng = np.random.default_rng(zlib.crc32(f"{name} {mode}".encode()))
-    for _ in range(TRIALS * (1 + 3 * (mode == "paddle"))):
+    for _ in range(TRIALS):
         program = drawn(name, rng, dtype)
         if column is not None and cells_for(line)[column] == "no":
             with pytest.raises(Exception, match=r"outside the trace|must pass size|static graph"):

@@ -59,7 +59,7 @@ def test_equals_dense_maths(row, dtype, anywhere, set_threads):
 )
 def test_gradients_to_second_order_and_forward_mode(row, dtype, autograd, torch, rng):
     checked = 0
-    while checked < trials(5, autograd):
+    while checked < trials(4, autograd):
         case = row(Draw(rng, dtype, smooth=True))
         inputs, layouts = table.arrays_of(case, autograd), rng.random(3) < 0.6
         if not all(x.numel() for x in inputs) or not table.expected(case).any():

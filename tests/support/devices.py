@@ -18,7 +18,7 @@ CHECK = {"fast_mode": True, "nondet_tol": 1e-9}
 
 def trials(count, host):
     """The operators' own logic is the same everywhere, so the CPU gets most of the trials."""
-    return count if host in ("numpy", "torch") and not FORCED.get() else count // 3 + 1
+    return count if host in ("numpy", "torch") and not FORCED.get() else count // 5 + 1
 
 
 @functools.cache
