@@ -25,6 +25,10 @@ def needs_argument(argument: str, meaning: str) -> NeedsData:
     )
 
 
+def needs_data(what: str = "the result's shape") -> NeedsData:
+    return NeedsData(f"{what} depends on traced data; make this call outside the traced function")
+
+
 def is_symbol(number: Any) -> bool:
     return hasattr(number, "node")
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.base.dtypes import DType
-from serrate.base.tracing import NeedsData
+from serrate.base.tracing import needs_data
 
 Array: TypeAlias = Any  # a dense array of any host
 Shape: TypeAlias = tuple[int, ...]
@@ -31,6 +31,11 @@ _OVERLAP_STEPS: Any = 100_000
 def address_of(array: NDArray[Any]) -> int:
     """Where a NumPy array's first element is."""
     return _word_at(id(array) + _DATA_POINTER).value
+
+
+def beside(x: Array, ndim: int) -> Array:
+    """`x` with axes of size 1 at its end, up to `ndim`."""
+    return x[(..., *[None] * (ndim - x.ndim))]
 
 
 @functools.cache
@@ -176,5 +181,4 @@ class TracedView(View):
         return int(self.as_numpy()[i])
 
     def as_numpy(self, typestr: str | None = None, writable: bool = False) -> NDArray[Any]:
-        remedy = "make this call outside the traced function"
-        raise NeedsData(f"the result's shape depends on data that is traced; {remedy}")
+        raise needs_data()

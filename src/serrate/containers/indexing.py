@@ -129,10 +129,8 @@ def _column(x: Ragged, index: Any) -> Array:
     at, i = planner(x._host, x._offsets), checks.integer(index, "an index within rows")
     offsets, near = x._planned(at), max(-at.far, min(i, at.far))
     lengths = offsets[1:] - offsets[:-1]
-    places, fits = (
-        (offsets[:-1] if i >= 0 else offsets[1:]) + at.number(near),
-        lengths > max(near, -near - 1),
-    )
+    places = (offsets[:-1] if i >= 0 else offsets[1:]) + at.number(near)
+    fits = lengths > max(near, -near - 1)
     if isinstance(at, TracedPlanner):
         places = at.required(places, fits, f"Ragged[]: index {i} is out of range for a row")
     elif (row := first_true(~fits)) is not None:

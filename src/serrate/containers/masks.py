@@ -9,7 +9,7 @@ import numpy as np
 
 from serrate.base.dtypes import BOOL, INT64
 from serrate.base.elementwise.expr import Expr, where
-from serrate.base.tracing import NeedsData
+from serrate.base.tracing import needs_data
 from serrate.base.view import Array
 from serrate.containers.plans import TracedPlanner, planner, sent
 from serrate.containers.spans import check_size, required_size
@@ -69,7 +69,7 @@ def nonzero_positions(host: Host, cells: Array) -> Array:
     """Which of the cells hold anything but zeros, NaN included."""
     flags, width = host.compute(operator.ne, cells, 0), math.prod(cells.shape[1:])
     if host.is_traced(flags):
-        raise NeedsData("the number of entries depends on traced values; do this outside the trace")
+        raise needs_data("the number of entries")
     flags = host.reshaped(flags, (len(cells) * width,))
     if width != 1:
         offsets = host.from_numpy(np.arange(len(cells) + 1) * width)

@@ -85,7 +85,7 @@ def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) 
     host = first._host
     values = concat_rows([x._values for x in xs], max(axis - 1, 0), on_dense)
     if axis > 1:
-        return first._holding(host, values, xs[-1]._offsets)
+        return first._holding(host, values, first._offsets)
     at, totals = planner(host, *(x._offsets for x in xs)), [x._total for x in xs]
     pieces = zip((x._planned(at) for x in xs), itertools.accumulate(totals, initial=0))
     spans = [
@@ -94,10 +94,8 @@ def concat_rows(xs: Sequence[Array], axis: int, on_dense: Callable[..., Array]) 
     if axis:
         starts, ends = at.interleaved(spans)
     else:
-        starts, ends = (
-            at.joined([s for s, _ in spans]),
-            at.running_sums(at.joined([n for _, n in spans])),
-        )
+        starts, lengths = map(at.joined, zip(*spans))
+        ends = at.running_sums(lengths)
     if axis or at.traced:  # traced pieces may have unused values between them
         values = copy_spans(host, values, starts, ends, False, total=sum(totals))
-    return Ragged(values, ends[:: len(xs)] + 0 if axis else ends)
+    return Ragged(values, ends[:: len(xs)] + 0 if axis else ends)  # the sum is a contiguous copy

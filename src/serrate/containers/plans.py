@@ -9,12 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from serrate.backends.portable.operators import beside
 from serrate.base.dtypes import BOOL, INT64, DType
 from serrate.base.elementwise.expr import checked, element
 from serrate.base.elementwise.program import Program
-from serrate.base.tracing import is_symbol
-from serrate.base.view import Array, TracedView
+from serrate.base.tracing import is_symbol, needs_data
+from serrate.base.view import Array, beside
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import Map
@@ -26,9 +25,9 @@ Plan: TypeAlias = Any
 def numbers_of(host: Host, array: Array) -> Integers:
     """Offsets or ids, read as int64. Traced ones are an error."""
     if type(array) is not np.ndarray:
-        array = (
-            TracedView((), INT64) if host.is_traced(array) else host.view(array, "x")
-        ).as_numpy()
+        if host.is_traced(array):
+            raise needs_data()
+        array = host.view(array, "x").as_numpy()
     return np.asarray(array, np.int64)
 
 
@@ -139,6 +138,13 @@ class TracedPlanner(Planner):
         places = self.arange(view.shape[0])
         used = beside((places >= bounds[:1]) & (places < bounds[-1:]), array.ndim)
         return self.where(used, array, self.xp.full((), otherwise, view.dtype))
+
+    def within(self, offsets: Array, outer: Array) -> Array:
+        """`offsets`, with those of their rows empty that the `outer` offsets leave out."""
+        bounds, rows = self.read(offsets), self.read(outer)
+        low, high = self.take(bounds, rows[:1]), self.take(bounds, rows[-1:])
+        dtype = self.host.view(offsets, "offsets").dtype
+        return self.sent_as(self.minimum(self.maximum(bounds, low), high), dtype)
 
     def required(self, indices: Array, holds: Array, complaint: str) -> Array:
         """`indices`, in a graph that fails when it is run unless all of `holds` is true."""

@@ -64,13 +64,12 @@ class Ragged(Container):
         view = arguments.index_array(host, offsets, "offsets")
         longest, offsets = check_offsets(host, view, total, "offsets", "values"), view.owner
         longest = None if host.is_traced(offsets) else longest
-        first, last = (0, total) if longest is None else view.ends()
-        if longest is not None and (first or last != total):
-            window = slice(first, last)
+        if longest is not None and (ends := view.ends()) != (0, total):
+            first, window = ends[0], slice(*ends)
             values = values[window] if isinstance(values, Ragged) else host.sliced(values, window)
             offsets = host.compute(operator.sub, offsets, first) if first else offsets
         elif longest is None and isinstance(values, Ragged):
-            values = values._only_within(offsets)
+            values = Ragged(values._values, TracedPlanner(host).within(values._offsets, offsets))
         self._fetched = []
         self._host, self._values, self._offsets, self._longest = host, values, offsets, longest
 
@@ -302,13 +301,6 @@ class Ragged(Container):
     def _planned(self, at: Planner) -> Plan:
         """The offsets."""
         return at.read(self._offsets) if at.traced else self._bounds()
-
-    def _only_within(self, outer: Array) -> Ragged:
-        """Without the elements of the rows that traced `outer` offsets leave out."""
-        at, dtype = TracedPlanner(self._host), self._host.view(self._offsets, "offsets").dtype
-        offsets, rows = at.read(self._offsets), at.read(outer)
-        low, high = at.take(offsets, rows[:1]), at.take(offsets, rows[-1:])
-        return Ragged(self._values, at.sent_as(at.minimum(at.maximum(offsets, low), high), dtype))
 
     def _in_use(self, array: Array, otherwise: int = 0) -> Array:
         """An array like the values, with `otherwise` and no gradient at any unused ones."""

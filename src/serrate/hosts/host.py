@@ -177,15 +177,15 @@ class Host(ABC):
         return True
 
     def sliced(self, array: Array, key: Any) -> Array:
-        """`array[key]`. Unlike that, it is not traced unless the array is."""
+        """`array[key]`, which is not traced unless the array is."""
         return array[key]
 
     def differences(self, vector: Array) -> Array:
-        """Likewise, of each item and the one before."""
+        """Of each item and the one before. It is not traced unless the vector is."""
         return self.compute(operator.sub, vector[1:], vector[:-1])
 
     def reshaped(self, array: Array, shape: Shape) -> Array:
-        """Likewise."""
+        """`array.reshape(shape)`, which is not traced unless the array is, and takes symbols."""
         return array.reshape(shape)
 
     def to_list(self, array: Array) -> Any:

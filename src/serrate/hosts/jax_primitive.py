@@ -83,7 +83,7 @@ def _defined(x: Any, others: Sequence[Any]) -> Array:
 
 @SERRATE.def_impl
 def _evaluated(*arrays: Array, step: Primitive, backend: str, wide: bool) -> Sequence[Array]:
-    with jax.disable_jit(False):
+    with jax.disable_jit(False):  # or else `_compiled` would come back here
         return Runner(backend)(step, *arrays)
 
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from serrate.backends.backend import Backend
-from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import BFLOAT16, BY_NAME, FLOAT64, INT64, SUPPORTED, UINT64, DType
 from serrate.base.view import Array, Shape, View, address_of
 from serrate.hosts.host import Host
+
+if TYPE_CHECKING:
+    from serrate.backends.portable.operators import Operators
 
 _OURS: dict[Any, DType] = {np.dtype(d.name): d for d in BY_NAME.values() if d is not BFLOAT16}
 _THEIRS: dict[DType, Any] = {ours: theirs for theirs, ours in _OURS.items()}

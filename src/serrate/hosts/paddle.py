@@ -21,16 +21,9 @@ from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Shape, TracedView, View
 from serrate.hosts.host import Host, Runner
 from serrate.hosts.numpy import NUMPY, numpy_dtype
-from serrate.hosts.paddle_operators import (
-    THEIRS,
-    PaddleOperators,
-    assumptions,
-    constant,
-    dtype_of,
-    in_graph,
-    in_wide_types,
-    shape_of,
-)
+from serrate.hosts.paddle_operators import PaddleOperators
+from serrate.hosts.paddle_sizes import assumptions, shape_of
+from serrate.hosts.paddle_types import THEIRS, constant, dtype_of, in_graph, in_wide_types
 from serrate.primitives.primitive import Primitive
 
 _CPU = paddle.CPUPlace()

@@ -51,9 +51,8 @@ def _pack(stored: Stored, values: Array) -> Array:
             f"Paddle's CSR has {rule}, but shape is {stored.shape}; call to_coo() first"
         )
     if len(shape) > 2:
-        own = PADDLE.to_numpy(offsets)[
-            np.arange(shape[0])[:, None] * shape[1] + np.arange(shape[1] + 1)
-        ]
+        rows = np.arange(shape[0])[:, None] * shape[1] + np.arange(shape[1] + 1)
+        own = PADDLE.to_numpy(offsets)[rows]
         offsets = PADDLE.from_numpy((own - own[:, :1]).ravel())
     if offsets.dtype != columns.dtype:
         offsets, columns = offsets.astype("int64"), columns.astype("int64")
@@ -69,18 +68,18 @@ def _cells(stored: Stored) -> NDArray[Any]:
     return np.asarray(np.arange(len(lengths)).repeat(lengths) * stored.shape[-1] + indices)
 
 
+def _have_one_pattern(x: Stored, y: Stored) -> bool:
+    pairs = (map(PADDLE.to_numpy, pair) for pair in zip(x.structure, y.structure))
+    return len(x.structure) == len(y.structure) and all(np.array_equal(a, b) for a, b in pairs)
+
+
 def _read_at(gradient: Array, stored: Stored, cell: Shape) -> Array:
     """A gradient's values at the entries of `stored`. Paddle hands back any layout and pattern."""
     run = Runner(PADDLE, PADDLE.backend)
     look_up = LookUp(PADDLE.view(stored.values, "x").dtype)
     if not gradient.is_dense() and (theirs := _unpack(gradient)).values.ndim == len(cell) + 1:
-        values, pairs = (
-            _Values.apply(gradient, lambda: theirs),
-            (theirs.structure, stored.structure),
-        )
-        if len(pairs[0]) == len(pairs[1]) and all(
-            np.array_equal(PADDLE.to_numpy(a), PADDLE.to_numpy(b)) for a, b in zip(*pairs)
-        ):
+        values = _Values.apply(gradient, lambda: theirs)
+        if _have_one_pattern(theirs, stored):
             return values
         (found, inverse), wanted = np.unique(_cells(theirs), return_inverse=True), _cells(stored)
         kept = [PADDLE.from_numpy(inverse)]  # their entries may repeat, and are added up

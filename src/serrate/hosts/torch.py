@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,14 +15,16 @@ from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
 from serrate.backends.backend import Backend
-from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import BFLOAT16, BY_NAME, INT64, SUPPORTED, UINT64, DType
 from serrate.base.memory import HUGE_PAGES_FROM, ask_for_huge_pages
-from serrate.base.tracing import NeedsData
+from serrate.base.tracing import NeedsData, needs_data
 from serrate.base.view import Array, Shape, TracedView, View
 from serrate.hosts.host import Host, Runner
 from serrate.hosts.numpy import numpy_dtype
 from serrate.primitives.primitive import Primitive
+
+if TYPE_CHECKING:
+    from serrate.backends.portable.operators import Operators
 
 THEIRS = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items()}
 OURS = {theirs: ours for ours, theirs in THEIRS.items()}
@@ -223,7 +225,7 @@ class Torch(Host):
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
         if self.is_traced(array):
-            return TracedView((), INT64).as_numpy()
+            raise needs_data()
         if _is_transforming():
             return self.view(array, "x").as_numpy()
         array = array.detach().resolve_conj().resolve_neg()

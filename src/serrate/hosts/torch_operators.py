@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from serrate.backends.portable.operators import Operators, beside
+from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import DType
-from serrate.base.view import Array, Shape
+from serrate.base.view import Array, Shape, beside
 from serrate.hosts.torch import THEIRS
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from serrate.backends.portable.operators import beside
 from serrate.base import dtypes
 from serrate.base.dtypes import DType, accumulator, working_type
 from serrate.base.tracing import needs_argument
-from serrate.base.view import Array, View
+from serrate.base.view import Array, View, beside
 from serrate.containers.casting import cast
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import Plan

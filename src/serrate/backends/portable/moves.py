@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from serrate.backends.portable.operators import Operators, beside, held_as
+from serrate.backends.portable.operators import Operators, held_as
 from serrate.base.dtypes import INT64, decode
 from serrate.base.tracing import length_of
-from serrate.base.view import Array, View
+from serrate.base.view import Array, View, beside
 from serrate.primitives.blocks import Concat, Put, Slice, Split, Take, Unslice
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.padding import Pad, Unpad

@@ -146,11 +146,6 @@ class Operators(ABC):
         return [(start, min(start + step, total)) for start in range(0, total, step)]
 
 
-def beside(x: Array, ndim: int) -> Array:
-    """`x` with axes of size 1 at its end, up to `ndim`."""
-    return x[(..., *[None] * (ndim - x.ndim))]
-
-
 def in_signed_order(x: Array, dtype: DType) -> Array:
     """int64 that holds `dtype`, so that it compares as that does. This is its own inverse."""
     return x ^ SIGN_BIT if dtype is UINT64 else x

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from serrate.backends.portable.operators import Operators, beside, in_signed_order
+from serrate.backends.portable.operators import Operators, in_signed_order
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import BY_NAME, INT64, decode, encode
-from serrate.base.view import Array, View
+from serrate.base.view import Array, View, beside
 from serrate.primitives.ordering import Bucket, SortRows
 
 

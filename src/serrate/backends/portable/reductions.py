@@ -5,16 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from serrate.backends.portable.operators import (
-    SIGN_BIT,
-    Operators,
-    beside,
-    held_as,
-    in_signed_order,
-)
+from serrate.backends.portable.operators import SIGN_BIT, Operators, held_as, in_signed_order
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import INT64, DType, working_type
-from serrate.base.view import Array, Shape, View
+from serrate.base.view import Array, Shape, View, beside
 from serrate.primitives.extremes import Extreme, GreatestProduct, PositionOfExtreme
 from serrate.primitives.products import SparseProduct
 from serrate.primitives.reductions import Dots, Sum, Terms, plain

@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from serrate.backends.portable.operators import Operators, beside
+from serrate.backends.portable.operators import Operators
 from serrate.backends.portable.reductions import extremes, sums
 from serrate.base.dtypes import INT64, UINT64, DType, real_part
-from serrate.base.view import Array, View
+from serrate.base.view import Array, View, beside
 from serrate.primitives.reductions import ExactSum
 from serrate.primitives.rowwise import RunningSum, Softmax, SoftmaxSlope
 

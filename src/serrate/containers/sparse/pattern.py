@@ -9,7 +9,7 @@ import numpy as np
 from serrate.backends import cpu
 from serrate.base.dtypes import INT32, INT64, DType
 from serrate.base.memory import require_room
-from serrate.base.tracing import NeedsData, is_symbol
+from serrate.base.tracing import is_symbol, needs_data
 from serrate.base.view import Array, Shape
 from serrate.containers.offsets import row_ids
 from serrate.containers.plans import Integers, Plan, Planner, TracedPlanner, planner, sent
@@ -81,8 +81,7 @@ class Pattern:
     def require_data(self) -> None:
         """For operators whose result has as many entries as the indices decide."""
         if self.is_traced:
-            remedy = "make this call outside the traced function"
-            raise NeedsData(f"the number of entries depends on a pattern that is traced; {remedy}")
+            raise needs_data("the number of entries")
 
     def read(self, array: Array) -> Plan:
         return self.at.read(array) if self.is_traced else self.host.view(array, "x").as_numpy()
