@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass
 from typing import Any
 
 # The public operators, by a key that a compiler's graph can hold.
@@ -33,13 +32,11 @@ def is_symbol(number: Any) -> bool:
     return hasattr(number, "node")
 
 
-@dataclass(frozen=True)
 class Steps:
     """A `range` of symbols."""
 
-    start: int
-    length: int
-    step: int
+    def __init__(self, start: int, length: int, step: int) -> None:
+        self.start, self.length, self.step = start, length, step
 
 
 def steps_of(size: int, window: slice = _ALL) -> range | Steps:

@@ -18,8 +18,6 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 
-from serrate.backends import cache
-
 _KEEPING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 _RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 
@@ -39,6 +37,7 @@ class Kernel:
     def __init__(self, name: str, source: str, text: Callable[[], str]) -> None:
         """Load the kernel that `source` identifies, compiling `text()` unless it is cached."""
         with LOCK:
+            from serrate.backends import cache
             from serrate.backends.cpu import llvm
 
             key = f"{llvm.identity()} {_sources()} {source}".encode()
@@ -57,6 +56,8 @@ class Kernel:
 def _sources() -> str:
     """A digest of the package's code, so that an upgrade or an edit retires old kernels."""
     import importlib.resources
+
+    from serrate.backends import cache
 
     return cache.digest_of_sources(importlib.resources.files("serrate"))
 

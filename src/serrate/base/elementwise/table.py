@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from serrate.base.dtypes import BOOL
 from serrate.base.elementwise import exponential, expr, trigonometry
 from serrate.base.elementwise.expr import Expr, constant, where
 
 
-@dataclass(frozen=True, eq=False)
 class Function:
     """A function of one element.
 
@@ -19,11 +17,16 @@ class Function:
     one, the formula is differentiated. Unless `keeps_integers`, integers become floats first.
     """
 
-    name: str
-    summary: str
-    formula: Callable[..., Expr]
-    gradient: Callable[..., Expr] | None = None
-    keeps_integers: bool = False
+    def __init__(
+        self,
+        name: str,
+        summary: str,
+        formula: Callable[..., Expr],
+        gradient: Callable[..., Expr] | None = None,
+        keeps_integers: bool = False,
+    ) -> None:
+        self.name, self.summary, self.keeps_integers = name, summary, keeps_integers
+        self.formula, self.gradient = formula, gradient
 
     def __call__(self, x: Expr, *parameters: Expr) -> Expr:
         if self.gradient is None:
