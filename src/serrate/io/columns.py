@@ -10,10 +10,10 @@ import pyarrow
 import pyarrow.json
 from pyarrow import types
 
-from serrate.containers.ragged import Ragged
+from serrate.containers.ragged import Ragged, nested
 from serrate.hosts.arrow import ARROW, depths, holds_numbers, is_any_list, offsets_of
 from serrate.hosts.peers import Lists, NullFound
-from serrate.io.parts import Kind, put_together, taken_apart
+from serrate.io.parts import Kind, taken_apart
 
 
 class Column(NamedTuple):
@@ -93,7 +93,7 @@ def to_rows(array: Any, path: tuple[str, ...], null_rows_are_empty: bool, first:
             found = "has a null list" if null.levels else "is null"
             found += "; null rows are read as empty with nulls='empty'"
         raise ValueError(f"row {first + row} {found}") from None
-    return put_together(*lists)
+    return nested(*lists)
 
 
 def to_arrow(x: Ragged, offset_type: Any) -> Any:

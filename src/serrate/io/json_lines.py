@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from serrate.containers.ragged import Ragged
-from serrate.io.parts import Kind, kind_of, put_together, taken_apart
+from serrate.containers.plans import running_sums
+from serrate.containers.ragged import Ragged, nested
+from serrate.io.parts import Kind, kind_of, taken_apart
 from serrate.io.text import Fault, Text
 from serrate.io.tokens import EXACT
 
@@ -143,13 +144,13 @@ class JsonLines:
             refuse((type(x) is not list for x in items), "a row must be a list, but is {}" + remedy)
             refuse((len(levels) == _DEEPEST for _ in items), "{} is nested too deeply")
             lengths = list(map(len, items))
-            levels.append(np.cumsum([0, *lengths]))
+            levels.append(running_sums(lengths))
             starts, items = np.repeat(starts, lengths), list(itertools.chain.from_iterable(items))
         refuse((type(x) not in _DTYPES for x in items), "an element must be a number, but is {}")
         dtype = (kind and kind.dtype) or _dtype_of(items)
         rule = f"the file is read as {dtype}, which cannot hold {{}}"
         refuse((not _holds(dtype, item) for item in items), rule)
-        return put_together(np.array(items, dtype), levels)
+        return nested(np.array(items, dtype), levels)
 
 
 def _dtype_of(numbers: list[Any]) -> str:

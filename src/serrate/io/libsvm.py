@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from serrate.backends.cpu import text as mark
 from serrate.base import checks
 from serrate.base.errors import named
+from serrate.containers.offsets import first_true
+from serrate.containers.plans import running_sums
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.formats import Csr
 from serrate.io.formats import Path, as_path
 from serrate.io.text import Fault, Text, shown
-from serrate.io.tokens import Tokens, first_of
+from serrate.io.tokens import Tokens
 from serrate.io.work import gathered
 
 # Extreme classification data starts with its rows, features and labels, counted.
@@ -65,7 +67,7 @@ def _labels(tokens: Tokens, is_label: NDArray[np.bool_], multilabel: bool) -> tu
     counts = np.diff(before)
     expected = np.repeat(offsets[:-1] - before[:-1], counts) + np.arange(len(labels))
     tokens.refuse(labels != expected, labels, "a feature must be index:value, but is {}")
-    if not multilabel and (line := first_of(counts != 1)) is not None:
+    if not multilabel and (line := first_true(counts != 1)) is not None:
         found = f"a line must have one label, but has {counts[line]}"
         tokens.fail(offsets[line], f"{found}; if that is meant, read the file as multilabel")
     return labels, counts
@@ -80,7 +82,7 @@ def _parse(rules: _Rules, block: bytes) -> _Part:
     queries, after_labels = tokens.marked(mark.QID), tokens.offsets[:-1] + label_counts
     if len(queries) if rules.has_qids is None else rules.has_qids:
         tokens.refuse(~np.isin(queries, after_labels), queries, "qid must follow the labels")
-        if (line := first_of(np.diff(np.searchsorted(queries, tokens.offsets)) == 0)) is not None:
+        if (line := first_true(np.diff(np.searchsorted(queries, tokens.offsets)) == 0)) is not None:
             start = np.append(tokens.starts, len(block) - 1)[tokens.offsets[line]]
             raise Fault(start, "this line has no qid, but others have")
     is_key[queries] = False
@@ -147,7 +149,7 @@ def read_libsvm(
         _read(path, _Rules(base, width - 1 + base, multilabel, len(whole.qids) > 0))
         raise ValueError(f"{path} changed while it was being read")
     kind = np.int32 if max(len(indices), width) < 2**31 else np.int64
-    offsets = np.append(0, whole.lengths.cumsum()).astype(kind)
+    offsets = running_sums(whole.lengths).astype(kind)
     indices -= base
     features = Csr(offsets, indices.astype(kind, copy=False), whole.values, (rows, width))
     labels = Ragged.from_lengths(whole.labels, whole.label_counts) if multilabel else whole.labels

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.backends.cpu.text import NO_BLANKS
+from serrate.containers.offsets import first_true
 from serrate.containers.sparse.formats import Csr
 from serrate.io.market_header import FIELDS, Header, read_header
 from serrate.io.text import Text
-from serrate.io.tokens import Tokens, first_of
+from serrate.io.tokens import Tokens
 
 
 def _values(tokens: Tokens, header: Header) -> NDArray[Any]:
@@ -35,7 +36,7 @@ def _entries(header: Header, block: bytes) -> list[NDArray[Any]]:
     tokens, width = Tokens(block, NO_BLANKS, True), header.width
     tokens.require_plain()
     counts = np.diff(tokens.offsets)
-    if (line := first_of(counts != width)) is not None:
+    if (line := first_true(counts != width)) is not None:
         rule = f"an entry of this {header.field} matrix must have {width} number{'s' * (width > 1)}"
         tokens.fail(tokens.offsets[line], f"{rule}, but the line has {counts[line]}")
     vectors = []
@@ -93,12 +94,12 @@ def _mirrored(path: str, header: Header, stored: list[NDArray[Any]]) -> list[NDA
     (rows, columns, values), symmetry = stored, header.symmetry
     off = rows != columns
     images = {"skew-symmetric": np.negative, "hermitian": np.conj}.get(symmetry, np.asarray)(values)
-    if (entry := first_of(~off & (images != values) & (values == values))) is not None:
+    if (entry := first_true(~off & (images != values) & (values == values))) is not None:
         found = f"a {symmetry} matrix cannot have {values[entry]} on its diagonal"
         raise ValueError(f"{_place(path, header, entry)}: {found}")
     if len(upper := np.flatnonzero(rows < columns)) and (lower := rows > columns).any():
         given = Csr.from_edges(rows[lower], columns[lower], shape=header.shape)
-        if (clash := first_of(given[columns[upper], rows[upper]] > 0)) is not None:
+        if (clash := first_true(given[columns[upper], rows[upper]] > 0)) is not None:
             row, column = rows[upper[clash]] + 1, columns[upper[clash]] + 1
             found = f"a {symmetry} file gives both ({row}, {column}) and ({column}, {row})"
             remedy = "keep one triangle, or call the matrix general"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from serrate.containers.ragged import Ragged
+from serrate.containers.ragged import Ragged, nested
 from serrate.dense.slicing import concat
 
 Levels = Sequence[NDArray[Any]]  # offsets, outermost first
@@ -37,13 +37,6 @@ def taken_apart(x: Ragged) -> tuple[NDArray[Any], Levels]:
     return x, levels
 
 
-def put_together(values: Any, levels: Levels) -> Ragged:
-    for offsets in reversed(levels):
-        values = Ragged(values, offsets)
-    whole: Ragged = values
-    return whole
-
-
 def kind_of(x: Ragged) -> Kind:
     values, levels = taken_apart(x)
     return Kind(len(levels), values.shape[1:], values.dtype.name if len(values) else None)
@@ -62,9 +55,7 @@ def as_kind(x: Ragged | None, kind: Kind) -> Ragged:
     if not len(values):
         values = np.empty((0, *kind.trailing), kind.dtype)
     deeper = [np.zeros(1, np.int64)] * (kind.levels - len(levels))
-    return put_together(
-        values, [*(level.astype(np.int64, copy=False) for level in levels), *deeper]
-    )
+    return nested(values, [*(level.astype(np.int64, copy=False) for level in levels), *deeper])
 
 
 def joined_levels(structures: Sequence[Levels]) -> Levels:

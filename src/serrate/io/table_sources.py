@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from serrate.containers.ragged import Ragged
+from serrate.containers.ragged import Ragged, nested
 from serrate.io.parts import (
     Kind,
     Levels,
@@ -17,7 +17,6 @@ from serrate.io.parts import (
     joined,
     joined_levels,
     nbytes_of,
-    put_together,
     taken_apart,
 )
 from serrate.io.sources import Source, chosen_column
@@ -123,4 +122,4 @@ def read_groups(groups: list[Group], kind: Kind, null_rows_are_empty: bool) -> R
         levels += structures
     if not levels:
         return as_kind(None, kind)
-    return put_together(numbers[:count].reshape(-1, *kind.trailing), joined_levels(levels))
+    return nested(numbers[:count].reshape(-1, *kind.trailing), joined_levels(levels))

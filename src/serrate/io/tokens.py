@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.backends.cpu import text as mark
+from serrate.containers.offsets import first_true
 from serrate.io.text import Fault, shown
 
 Which = slice | NDArray[np.intp]  # some of a block's tokens
@@ -24,10 +25,6 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _FORTRAN = bytes.maketrans(b"dD", b"ee")
-
-
-def first_of(flags: NDArray[np.bool_]) -> int | None:
-    return int(flags.argmax()) if flags.any() else None
 
 
 class Tokens:
@@ -80,7 +77,7 @@ class Tokens:
 
     def refuse(self, flags: NDArray[np.bool_], which: Which, cause: str) -> None:
         """Fail at the first of the tokens `which` that is flagged."""
-        if (place := first_of(flags)) is not None:
+        if (place := first_true(flags)) is not None:
             self.fail(np.arange(len(self.marks))[which][place], cause)
 
     def require_plain(self) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from serrate.containers.offsets import first_true
 from serrate.containers.ragged import Ragged
 from serrate.io.atomic import part_in, writing
-from serrate.io.tokens import first_of
 from serrate.io.writers import Batch, write_table
 from serrate.ragged.packing import pack
 from serrate.ragged.padding import pad
@@ -45,7 +45,7 @@ def require_one_level(x: Ragged) -> None:
 def require_short(x: Ragged, first: int, limit: int, overlong: str) -> None:
     """The operators would number the row within its window."""
     if overlong == "error" and x.max_length > limit:
-        row = first_of(x.lengths > limit) or 0
+        row = first_true(x.lengths > limit) or 0
         found = f"row {first + row} has {x.lengths[row]} elements, more than {limit}"
         raise ValueError(f"{found}; set overlong to say what becomes of such rows")
 

@@ -9,10 +9,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from serrate.containers.ragged import Ragged
+from serrate.containers.ragged import Ragged, nested
 from serrate.io.atomic import writing
 from serrate.io.formats import extensions, require
-from serrate.io.parts import by_size, put_together, taken_apart
+from serrate.io.parts import by_size, taken_apart
 
 Batch = Mapping[str, Any]  # each column is a Ragged, or an array with an item for each row
 
@@ -62,7 +62,7 @@ def _writable(x: Ragged, format: str) -> Ragged:
         raise ValueError(
             "text holds one level of plain numbers; write Parquet, Arrow or JSON Lines"
         )
-    return put_together(values.astype(np.float32), levels) if x.dtype.name == "bfloat16" else x
+    return nested(values.astype(np.float32), levels) if x.dtype.name == "bfloat16" else x
 
 
 def write_rows(path: str, format: str, column: str, parts: Iterable[Ragged]) -> None:
