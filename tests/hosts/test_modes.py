@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import serrate as sr
-from tests.support import modes
+from tests.support import attention, modes, networks
 from tests.support.arrays import to_numpy
 from tests.support.peers import ROOT, need
 from tests.support.programs import PROGRAMS, drawn
@@ -61,6 +61,8 @@ LINES = {
         *map(_SPARSE, ["pairs", "split", "topk", "topk_of_product"]),
     ],
     "`Edges`": ["graph aggregates", "graph attention", "graph leaky"],
+    "`attention`": [f"ragged {row.__name__}" for row in attention.ROWS],
+    "`conv`": [_SPARSE(row.__name__) for row in networks.ROWS],
     "`from_dense`": ["sparse from_dense", "sparse prune"],
 }
 NEED_SIZES = (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import serrate as sr
-from tests.support import graphs, loops, operators, rows, sparse
+from tests.support import attention, graphs, loops, networks, operators, rows, sparse
 from tests.support.arrays import random_array, random_offsets
 
 r, s = sr.ragged, sr.sparse
@@ -203,7 +203,7 @@ def from_edges(rng, dtype):
     return Program([values], (cells // 5, cells % 5), call, _dense, [dense.reshape(4, 5)])
 
 
-def _on_a_graph(row, rng, dtype):
+def _from_fields(row, rng, dtype):
     return Program(*row(rng, dtype))
 
 
@@ -214,7 +214,9 @@ PROGRAMS = {
     **{row.__name__: row for row in (weighted_sum, embedding_bag, arithmetic, places, from_edges)},
     "padded_bags": padded_bags,
     "scatter": scatter,
-    **{f"graph {row.__name__}": functools.partial(_on_a_graph, row) for row in graphs.ROWS},
+    **{f"graph {row.__name__}": functools.partial(_from_fields, row) for row in graphs.ROWS},
+    **{f"ragged {row.__name__}": functools.partial(_from_fields, row) for row in attention.ROWS},
+    **{f"sparse {row.__name__}": functools.partial(_from_fields, row) for row in networks.ROWS},
     "sparse by columns": functools.partial(_sparse, by_columns),
     **{f"sparse {row.__name__}": functools.partial(_sparse, row) for row in _SPARSE},
 }
@@ -223,6 +225,7 @@ NEED_DATA = {
     *("pack", "row_mask", "sparse union", "sparse sparse_times_sparse", "sparse split"),
     *("sparse slices_and_ints", "sparse one_index_array", "sparse pairs"),
     *("sparse topk", "sparse topk_of_product"),
+    *(f"sparse {row.__name__}" for row in networks.ROWS),
 }
 NEED_VALUES = {"sparse from_dense", "sparse prune"}
 

@@ -1,7 +1,10 @@
 """Operators on rows of different lengths."""
 
 from serrate.base.stored_names import fix_names as _fix_names
+from serrate.ragged.attending import attention
+from serrate.ragged.batching import batches
 from serrate.ragged.embedding import embedding_bag
+from serrate.ragged.grouped import matmul
 from serrate.ragged.ordering import argsort, sort, topk, unique
 from serrate.ragged.packing import Packed, pack
 from serrate.ragged.padding import mask, pad, unpad
@@ -26,6 +29,8 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "attention",
+    "batches",
     "broadcast",
     "cumsum",
     "embedding_bag",
@@ -36,6 +41,7 @@ __all__ = [
     "log_softmax",
     "logsumexp",
     "mask",
+    "matmul",
     "max",
     "mean",
     "min",

@@ -28,12 +28,14 @@ from serrate.elementwise.unary import (
     tanh,
 )
 from serrate.sparse.arithmetic import add, divide, multiply, subtract
+from serrate.sparse.convolution import conv, conv_transpose, max_pool
 from serrate.sparse.greatest import topk
 from serrate.sparse.masked_products import edge_dot, masked_matmul
 from serrate.sparse.products import matmul
 from serrate.sparse.reductions import max, mean, softmax, sum
 from serrate.sparse.sampling import broadcast, mask_as
 from serrate.sparse.structure import block_diag, eye, prune, reshape, transpose
+from serrate.sparse.voxels import voxelize
 
 __all__ = [
     "abs",
@@ -45,6 +47,8 @@ __all__ = [
     "block_diag",
     "broadcast",
     "cast",
+    "conv",
+    "conv_transpose",
     "deg2rad",
     "divide",
     "edge_dot",
@@ -58,6 +62,7 @@ __all__ = [
     "masked_matmul",
     "matmul",
     "max",
+    "max_pool",
     "mean",
     "multiply",
     "neg",
@@ -78,6 +83,7 @@ __all__ = [
     "tanh",
     "topk",
     "transpose",
+    "voxelize",
 ]
 
 _fix_names(__name__, _replay)

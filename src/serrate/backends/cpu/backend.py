@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from serrate.backends.backend import launchers_in
 from serrate.backends.cpu.kernels import (
+    attention,
     blocks,
     dots,
     edges,
     elementwise,
     extremes,
+    grouped,
     grouping,
     leaky,
     moves,
@@ -57,5 +59,5 @@ __all__ = [
 RUN = launchers_in(
     blocks, dots, elementwise, extremes, ordering, padding, pooling, products, ranges, reductions,
     moves, scans, scatter, segments, selections, softmax, transposes, edges, grouping, leaky,
-    updates,
+    updates, attention, grouped,
 )  # fmt: skip

@@ -1,0 +1,7 @@
+"""Attention within each row."""
+
+from typing import Any
+
+
+def attention(*arguments: Any, **options: Any) -> Any:
+    raise NotImplementedError
