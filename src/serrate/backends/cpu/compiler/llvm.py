@@ -31,6 +31,15 @@ class Target(NamedTuple):
         """Whether the processor converts float16 itself."""
         return "+f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
 
+    @property
+    def registers(self) -> tuple[int, int]:
+        """How many vector registers it has, and the bytes of each."""
+        if "+avx512f" in self.features:
+            return 32, 64
+        if "+avx" in self.features:
+            return 16, 32
+        return 16 if self.triple.startswith("x86") else 32, 16
+
     def machine(self) -> Any:
         # The same choices as in Numba, so ones that this loader handles on each architecture.
         reloc = {"x86": "static", "ppc": "pic"}.get(self.triple[:3], "default")

@@ -1,4 +1,4 @@
-"""Reorders the lanes of integer vectors without a branch: sorting networks, and partitions."""
+"""Reorders the lanes of vectors without a branch: sorting networks, transposes, partitions."""
 
 from __future__ import annotations
 
@@ -45,6 +45,13 @@ def sorted_lanes(builder: Any, vectors: Sequence[Any]) -> Any:
     for level in range(1, (count * lanes).bit_length()):
         for pattern in ((1 << level) - 1, *(1 << bit for bit in reversed(range(level - 1)))):
             vectors = _compared(builder, vectors, pattern)
+    return transposed_lanes.emit(builder, vectors)
+
+
+@Intrinsic
+def transposed_lanes(builder: Any, vectors: Sequence[Any]) -> Any:
+    """Every vector's first lane, then every one's second, and so on, in as many vectors."""
+    count, lanes = len(vectors), vectors[0].type.count
     zipped = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
     for _ in range(count.bit_length() - 1):
         vectors = [
