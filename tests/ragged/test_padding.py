@@ -123,7 +123,7 @@ def test_a_fill_that_the_dtype_cannot_hold_is_refused(dtype, fill):
         (lambda: sr.ragged.pad(ROWS, overlong=True), ValueError, "overlong must be 'error', "),
         (lambda: sr.ragged.pad(ROWS, multiple_of=0), ValueError, "multiple_of must be at least 1"),
         (lambda: sr.ragged.pad(ROWS, fill="0"), TypeError, "fill must be a number"),
-        (lambda: sr.ragged.pad(np.ones((2, 2))), TypeError, "x must be a Ragged.*unpad"),
+        (lambda: sr.ragged.pad(np.ones(2)), TypeError, "x must be a Ragged.*unpad"),
         (
             lambda: sr.ragged.unpad([1, 2], [1, 1]),
             ValueError,

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from serrate.base import checks
+from serrate.base.tracing import is_symbol
+from serrate.containers.plans import Planner, TracedPlanner
 from serrate.containers.ragged import Ragged, from_rows, nested
 from serrate.containers.rows import item_name, null_error
+from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of, ragged_peer_of
 from serrate.peers.peer import Lists, NullFound
@@ -17,7 +20,7 @@ from serrate.peers.peer import Lists, NullFound
 def to_ragged(obj: Any, argument: str, null_rows_are_empty: bool = False) -> Ragged:
     if isinstance(obj, Ragged):
         return obj if obj._rows.longest is not None else obj._resolved()
-    if isinstance(obj, list | tuple) or (isinstance(obj, np.ndarray) and obj.dtype == object):
+    if isinstance(obj, list | tuple) or holds_objects(obj):
         return from_rows(obj, None, argument, null_rows_are_empty)
     peer = ragged_peer_of(obj)
     if peer is None:
@@ -29,6 +32,28 @@ def to_ragged(obj: Any, argument: str, null_rows_are_empty: bool = False) -> Rag
     except NullFound as null:
         raise null_error(item_name(argument, null.levels, null.index), null.is_row) from None
     return nested(*parts) if isinstance(parts, Lists) else from_rows(parts, None, argument)
+
+
+def to_batch(obj: Any, argument: str) -> Ragged:
+    """Also from a dense array, as which a batch arrives if its rows happen to be equally long.
+
+    A reduction must not take one: it may be padded, and the fill would count.
+    """
+    if type(obj) is Ragged or not _is_table(obj):
+        return to_ragged(obj, argument)
+    host, view = arguments.array(obj, argument)
+    rows, length, *cell = view.shape
+    at = TracedPlanner(host) if is_symbol(rows) or is_symbol(length) else Planner(host)
+    return Ragged(host.reshaped(view.owner, (rows * length, *cell)), at.ends(rows, length))
+
+
+def _is_table(obj: Any) -> bool:
+    host = host_of(obj)
+    return bool(host and host.is_dense(obj) and obj.ndim > 1 and not holds_objects(obj))
+
+
+def holds_objects(obj: Any) -> bool:
+    return isinstance(obj, np.ndarray) and obj.dtype == object
 
 
 def is_ragged(obj: Any) -> bool:

@@ -9,7 +9,7 @@ from serrate.base import checks, dtypes
 from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, View
 from serrate.containers.casting import cast
-from serrate.containers.foreign import in_kind_of
+from serrate.containers.foreign import in_kind_of, to_batch
 from serrate.containers.masks import kept_elements
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import TracedPlanner, planner
@@ -111,7 +111,7 @@ def embedding_bag(
     if (sparse or mode == "max") and cells.dtype.kind == "complex":
         option = "sparse=True" if sparse else "mode='max'"
         raise TypeError(f"table must hold real numbers for {option}, but holds {cells.dtype}")
-    rows = Rows(ids, "ids")
+    rows = Rows(to_batch(ids, "ids"), "ids")
     if rows.host.name == "numpy":
         rows = Rows(rows.whole._on(host), "ids")
     arguments.require_one_host(rows.host, host, "ids", "table")

@@ -12,7 +12,7 @@ from serrate.base.dtypes import BOOL
 from serrate.base.tracing import needs_argument
 from serrate.base.view import Array, View
 from serrate.containers.device_plans import DevicePlanner, local_planner
-from serrate.containers.foreign import to_ragged
+from serrate.containers.foreign import to_batch
 from serrate.containers.offsets import Offsets, first_true, offsets_from_lengths
 from serrate.containers.plans import Plan, TracedPlanner, check_size, required_size, sent
 from serrate.containers.ragged import Ragged
@@ -136,7 +136,7 @@ def pad(
            [-1, -1, -1],
            [-1, -1,  4]])
     """
-    return _padded(to_ragged(x, "x"), length, fill, side, overlong, multiple_of, out)
+    return _padded(to_batch(x, "x"), length, fill, side, overlong, multiple_of, out)
 
 
 @public("mask")
@@ -154,7 +154,7 @@ def mask(
     array([[ True,  True],
            [ True, False]])
     """
-    x = to_ragged(x, "x")
+    x = to_batch(x, "x")
     if (
         x._rows.is_checked
         and not isinstance(x._values, Ragged)
