@@ -250,3 +250,17 @@ def test_a_footer_is_parsed_once_and_not_for_each_partition(rows, x, monkeypatch
     monkeypatch.setattr(pq, "ParquetFile", counted)
     assert rows.compute(scheduler="sync").tolist() == x.tolist()
     assert sum(parsed) == 1
+
+
+def test_columns_that_cannot_be_packed_together_are_named(tmp_path):
+    a, b = sd.from_ragged([[1], [2], [3]], 2), sd.from_ragged([[1], [2], []], 3)
+    for columns, kind, message in [
+        ({"a": a, "b": b}, ValueError, "row 2 has 1 elements in 'a' and 0 in 'b'"),
+        ({"a": a, "b": sd.from_ragged([[1]], 1)}, ValueError, "'a' has 3 and 'b' has 1"),
+        ({}, ValueError, "at least one column"),
+        ({"a": a, "b": [[1]]}, TypeError, "but maps 'b' to"),
+        ([a, b], TypeError, "columns must be a dict"),
+    ]:
+        with pytest.raises(kind, match=f"^dask.pack_to_parquet: .*{message}"):
+            sd.pack_to_parquet(columns, tmp_path / "out", 4, window=2)
+    assert not os.listdir(tmp_path)

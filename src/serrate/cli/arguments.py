@@ -44,11 +44,40 @@ def _number(text: str) -> float:
     return int(exact) if is_rounded or text.lstrip("+-").isdecimal() else real
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _fill(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    return name, _number(number)
+
+
+class _Fills(argparse.Action):
+    """`N` sets `fill`, and `NAME=N` an item of `fills`."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: Any = None) -> None:
+        name, number = value
+        if name:
+            options.fills = {**options.fills, name: number}
+        else:
+            options.fill = number
+
+
+class _OneColumn(argparse.Action):
+    """A second column would silently take the place of the first."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: Any = None) -> None:
+        if options.column not in (None, value):
+            parser.error("--column takes one column; serrate pack takes several as --columns A,B")
+        options.column = value
+
+
 def _command(commands: Any, run: Callable[[argparse.Namespace], None]) -> Callable[..., Any]:
     """Adds the command of that function's name. Returns the function that adds an argument."""
     text = (run.__doc__ or "").strip()
     command = commands.add_parser(run.__name__, help=text, description=text, allow_abbrev=False)
-    command.set_defaults(run=run)
+    command.set_defaults(run=run, fills={})
     add: Callable[..., Any] = command.add_argument
     return add
 
@@ -57,7 +86,7 @@ def _files(add: Callable[..., Any], formats: tuple[str, ...], output: str | None
     add("input", metavar="IN" if output else "FILE", help="a file, a folder of Parquet, or a glob")
     if output:
         add("output", metavar="OUT", help=output)
-    add("--column", help="needed if several hold lists of numbers")
+    add("--column", action=_OneColumn, help="needed if several hold lists of numbers")
     add("--nulls", choices=("error", "empty"), default="error", help="what a null row is")
     add("--format", choices=formats, help="the input's, if its extension does not say")
     if "libsvm" in formats:
@@ -67,7 +96,6 @@ def _files(add: Callable[..., Any], formats: tuple[str, ...], output: str | None
 
 def _streaming(add: Callable[..., Any], outputs: str, *overlong: str) -> None:
     _files(add, RAGGED, f"{outputs}; or with no extension, a folder of Parquet files")
-    add("--fill", type=_number, default=0, help="the number in unused places (default: 0)")
     choices = ("error", "keep_first", "keep_last", *overlong)
     add("--overlong", choices=choices, default="error", help="what becomes of a row too long")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must see the files")
@@ -92,10 +120,15 @@ def parser() -> argparse.ArgumentParser:
     add("--multiple-of", type=_positive, default=1, metavar="N", help="round the length up")
     add("--side", choices=("right", "left"), default="right", help="where the fill goes")
     _streaming(add, ".npy, .parquet or .arrow")
+    add("--fill", type=_number, default=0, help="the number in unused places (default: 0)")
 
     add = _command(commands, stream.pack)
     add("--capacity", type=_positive, required=True, help="the elements in a bin")
     text = "the rows that are packed together, which sets the memory (default: %(default)s)"
     add("--window", type=_positive, default=WINDOW, metavar="ROWS", help=text)
     _streaming(add, ".parquet or .arrow", "split")
+    text = "pack these through one plan, under their own names, as Transformers' Trainer takes them"
+    add("--columns", type=_names, action="extend", metavar="A,B", help=text)
+    text = "the number in unused places (default: 0; -100 for labels); may be repeated"
+    add("--fill", type=_fill, action=_Fills, default=0, metavar="[COLUMN=]N", help=text)
     return top

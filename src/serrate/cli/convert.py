@@ -19,7 +19,7 @@ def _numbers(x: Ragged) -> int:
 
 
 def _rows(options: Namespace) -> str:
-    source = rows_of(options)
+    source = rows_of(options, options.column)
     format = format_of(options.output, None, RAGGED, "")
     require_free(options.output, options)
     rows, kind = source.survey

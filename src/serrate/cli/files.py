@@ -49,10 +49,10 @@ def read_matrix(options: Namespace, format: str) -> tuple[Csr, Libsvm | None]:
     return found.features, found
 
 
-def rows_of(options: Namespace) -> Source:
+def rows_of(options: Namespace, column: str | None) -> Source:
     if (format := input_format(options)) in (*SPARSE, "libsvm"):
         raise ValueError(f"{options.input} holds a sparse matrix ({format}), not ragged rows")
-    return open_rows(options.input, options.column, options.nulls, options.format)
+    return open_rows(options.input, column, options.nulls, options.format)
 
 
 def require_free(path: str, options: Namespace, is_folder: bool = False) -> None:

@@ -24,7 +24,7 @@ def _shades() -> str:
 
 
 def _rows(options: Namespace) -> Lengths:
-    source = rows_of(options)
+    source = rows_of(options, options.column)
     rows, kind = source.survey
     with progress(source.parts(), rows, len) as parts:
         found = Lengths.of(part.lengths for part in parts)

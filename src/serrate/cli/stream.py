@@ -10,12 +10,12 @@ import math
 import operator
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from serrate.cli.files import progress, require_free, rows_of
 from serrate.containers.ragged import Ragged
-from serrate.io import windows
+from serrate.io import aligned, windows
 from serrate.io.atomic import writing_folder
 from serrate.io.formats import extensions, format_of, require
 from serrate.io.parts import as_kind, regrouped
@@ -23,46 +23,54 @@ from serrate.io.sources import Source
 from serrate.io.windows import Job, Totals
 from serrate.io.writers import GROUP_NUMBERS
 
-Step = Callable[[int, Ragged], Any]  # of a window's first row, and its rows
+Step = Callable[..., Any]  # of a window's first row, and its rows in each column
 
 
 class _Run(NamedTuple):
     """A command whose input and output have been checked."""
 
     options: Namespace
-    source: Source
+    sources: list[Source]  # one for each column
     format: str  # of the output's files
     is_folder: bool
     client: Any = None  # of the Dask cluster, if there is one
-    lazy: Any = None  # the rows as a collection on that cluster
+    lazy: Any = None  # the columns as collections on that cluster
 
 
 @contextlib.contextmanager
-def _started(options: Namespace, formats: tuple[str, ...]) -> Iterator[_Run]:
-    source: Any = rows_of(options)
+def _started(
+    options: Namespace, columns: Sequence[str | None], formats: tuple[str, ...]
+) -> Iterator[_Run]:
+    sources: list[Any] = [rows_of(options, column) for column in columns]
     is_folder = (path := options.output).endswith(os.sep) or not any(extensions(path))
     format = "parquet" if is_folder else format_of(path, None, formats, "")
     require_free(path, options, is_folder)
-    windows.require_one_level(as_kind(None, source.survey[1]))
+    windows.require_one_level(as_kind(None, sources[0].survey[1]))
     if options.scheduler is None:
-        yield _Run(options, source, format, is_folder)
+        yield _Run(options, sources, format, is_folder)
         return
-    if source.format != "parquet":
+    if sources[0].format != "parquet":
         raise ValueError("a cluster reads only Parquet; first run serrate convert")
     with require("distributed", "--scheduler").Client(options.scheduler) as client:
         from serrate.dask.creation import from_source
 
-        yield _Run(options, source, format, is_folder, client, from_source(source))
+        yield _Run(options, sources, format, is_folder, client, list(map(from_source, sources)))
+
+
+def _windows_of(source: Source, window: int) -> Iterable[Ragged]:
+    rows, kind = source.survey
+    return regrouped(source.parts(), window) if rows else [as_kind(None, kind)]
 
 
 def _each_window(run: _Run, step: Step, window: int) -> Iterator[Any]:
     if run.client is None:
-        rows, kind = run.source.survey
-        parts = regrouped(run.source.parts(), window) if rows else [as_kind(None, kind)]
-        yield from map(step, itertools.count(0, window), parts)
+        columns = (_windows_of(source, window) for source in run.sources)
+        yield from map(step, itertools.count(0, window), *columns)
         return
+    from serrate.dask.packing import by_window
+
     # Two rounds of tasks are under way at a time, so that results cannot pile up.
-    tasks = run.lazy._by_window(step, window)
+    tasks = by_window(run.lazy, step, window)
     count = 4 * max(sum(run.client.nthreads().values()), 1)
     running: list[Any] = []
     for start in range(0, len(tasks) + count, count):
@@ -74,7 +82,7 @@ def _each_window(run: _Run, step: Step, window: int) -> Iterator[Any]:
 
 def _write(run: _Run, job: Job, window: int, made: str) -> None:
     """`made` is what to call the rows that the job makes."""
-    path, rows, totals = run.options.output, run.source.survey[0], Totals()
+    path, rows, totals = run.options.output, run.sources[0].survey[0], Totals()
 
     def count(done: Totals) -> int:
         nonlocal totals
@@ -97,26 +105,37 @@ def _write(run: _Run, job: Job, window: int, made: str) -> None:
 
 def _longest(run: _Run) -> int:
     if run.client is None:
-        return max((part.max_length for part in run.source.parts()), default=0)
-    return int(run.lazy._longest())
+        return max((part.max_length for part in run.sources[0].parts()), default=0)
+    return int(run.lazy[0]._longest())
 
 
 def pad(options: Namespace) -> None:
     """Pad rows to one length, in bounded memory."""
-    with _started(options, ("npy", "parquet", "arrow")) as run:
+    with _started(options, [options.column], ("npy", "parquet", "arrow")) as run:
         length = options.length or _longest(run)
         if not (length := length + -length % options.multiple_of):
             raise ValueError(f"{options.input} has no elements, so pass a --length")
         given = {name: getattr(options, name) for name in ("fill", "side", "overlong")}
-        numbers = length * math.prod(run.source.survey[1].trailing)
+        numbers = length * math.prod(run.sources[0].survey[1].trailing)
         window = min(GROUP_NUMBERS // max(numbers, 1) or 1, windows.WINDOW)
         job = functools.partial(windows.pad_window, length=length, format=run.format, **given)
         _write(run, job, window, f"rows of {length:,}")
 
 
+def _layout(options: Namespace) -> aligned.Layout:
+    if options.columns and options.column is not None:
+        raise ValueError("pass --column or --columns, but not both")
+    if options.columns:
+        return aligned.named_columns(options.columns, options.fill, options.fills)
+    if options.fills:
+        raise ValueError("--fill takes a column's name only with --columns")
+    return aligned.one_column(options.fill)
+
+
 def pack(options: Namespace) -> None:
     """Pack rows end to end into bins of one capacity, in bounded memory."""
-    with _started(options, ("parquet", "arrow")) as run:
-        given = {name: getattr(options, name) for name in ("capacity", "fill", "overlong")}
-        job = functools.partial(windows.pack_window, format=run.format, **given)
+    layout = _layout(options)
+    with _started(options, options.columns or [options.column], ("parquet", "arrow")) as run:
+        given = {name: getattr(options, name) for name in ("capacity", "overlong")}
+        job = functools.partial(windows.pack_window, layout=layout, format=run.format, **given)
         _write(run, job, options.window, f"bins of {options.capacity:,}")

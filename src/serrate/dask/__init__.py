@@ -6,10 +6,10 @@ from serrate.io.formats import require as _require
 for _module in ("dask.array", "pyarrow"):
     _require(_module, "serrate.dask")
 
-from serrate.dask.collections import Csr, Ragged  # noqa: E402
+from serrate.dask.collections import Csr, Ragged, pack_to_parquet  # noqa: E402
 from serrate.dask.creation import from_ragged, from_sparse, read_parquet  # noqa: E402
 
-__all__ = ["Csr", "Ragged", "from_ragged", "from_sparse", "read_parquet"]
+__all__ = ["Csr", "Ragged", "from_ragged", "from_sparse", "pack_to_parquet", "read_parquet"]
 
 
 _fix_names(__name__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import dask
@@ -15,9 +15,10 @@ from serrate.base import checks
 from serrate.base.errors import named
 from serrate.containers import ragged
 from serrate.containers.sparse import formats
+from serrate.dask import packing
 from serrate.dask.partitioned import Partitioned, with_known_shape
 from serrate.dispatch import arguments
-from serrate.io import windows
+from serrate.io import aligned, windows
 from serrate.io.atomic import part_in, writing_folder
 from serrate.io.formats import Path, as_path
 from serrate.io.overlap import require_apart
@@ -72,12 +73,6 @@ class Ragged(Partitioned, of=ragged.Ragged):
             write = functools.partial(_write, folder, column)
             dask.compute(*self._each(write, range(self.npartitions)))
 
-    def _by_window(self, function: Callable[[int, ragged.Ragged], Any], window: int) -> list[Any]:
-        """`function(first, rows)` for each window, delayed. No rows are one window."""
-        rows = self._bounds()[-1]
-        starts = range(0, max(rows, 1), window)
-        return self._recut([*starts, rows])._each(function, starts)
-
     @named("dask.Ragged.pack_to_parquet")
     def pack_to_parquet(
         self,
@@ -94,17 +89,36 @@ class Ragged(Partitioned, of=ragged.Ragged):
         The result depends on neither the partitions nor the workers. Returns the numbers of
         `rows` and `bins`, and of the elements `kept`, `cut` and `filled`.
         """
-        capacity, window = checks.count(capacity, "capacity", 1), checks.count(window, "window", 1)
-        job = functools.partial(
-            windows.pack_window, capacity=capacity, fill=fill, overlong=overlong
-        )
-        job(0, self._meta)  # bad arguments fail here, and not on a worker
-        path = as_path(path)
-        for source in self._inputs:
-            require_apart(path, source, is_folder=True)
-        with writing_folder(path, checks.flag(overwrite, "overwrite")) as folder:
-            write = functools.partial(windows.write_part, job, folder, window)
-            return windows.added(dask.compute(*self._by_window(write, window)))
+        layout = aligned.one_column(fill)
+        return packing.write([self], layout, as_path(path), capacity, overlong, window, overwrite)
+
+
+@named("dask.pack_to_parquet")
+def pack_to_parquet(
+    columns: Mapping[str, Ragged],
+    path: Path,
+    capacity: int,
+    *,
+    fill: complex | Mapping[str, complex] = 0,
+    overlong: str = "error",
+    window: int = windows.WINDOW,
+    overwrite: bool = False,
+) -> windows.Totals:
+    """As `Ragged.pack_to_parquet`, for named columns whose rows have the same lengths.
+
+    All go through one plan and keep their names, beside `position_ids`, `segments` and `row_ids`.
+    `fill` is for `input_ids`, or else the first column; `labels` gets -100 and the others 0. A
+    dict gives fills by name.
+    """
+    if not isinstance(columns, Mapping):
+        raise TypeError(f"columns must be a dict of collections, but is {checks.describe(columns)}")
+    for name, x in columns.items():
+        if not isinstance(name, str) or not isinstance(x, Ragged):
+            rule = "columns must map names to serrate.dask.Ragged collections"
+            raise TypeError(f"{rule}, but maps {name!r} to {checks.describe(x)}")
+    ids, fills = (0, fill) if isinstance(fill, Mapping) else (fill, {})
+    layout, lazy = aligned.named_columns(list(columns), ids, fills), list(columns.values())
+    return packing.write(lazy, layout, as_path(path), capacity, overlong, window, overwrite)
 
 
 class Csr(Partitioned, of=formats.Csr):

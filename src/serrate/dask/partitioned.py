@@ -88,14 +88,21 @@ class Partitioned(DaskMethodsMixin):
         rows, kind = sum(self._counts), f"serrate.dask.{type(self).__name__}"
         return f"{kind}(rows={rows}, npartitions={self.npartitions}, dtype={self.dtype})"
 
-    def _each(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
-        """`function(*items, partition)` for each partition, delayed."""
-        name = f"{funcname(function)}-{tokenize(self, function, columns)}"
+    def _each(
+        self,
+        function: Callable[..., Any],
+        *columns: Sequence[Any],
+        beside: Sequence[Partitioned] = (),
+    ) -> list[Any]:
+        """`function(*items, *partitions)` for each partition and those `beside` it, delayed."""
+        given = [self, *beside]
+        name = f"{funcname(function)}-{tokenize(given, function, columns)}"
+        references = (map(TaskRef, x.__dask_keys__()) for x in given)
         layer = {
-            (name, i): task((name, i), function, *items, TaskRef(key))
-            for i, (key, *items) in enumerate(zip(self.__dask_keys__(), *columns))
+            (name, i): task((name, i), function, *arguments)
+            for i, arguments in enumerate(zip(*columns, *references))
         }
-        graph = HighLevelGraph.from_collections(name, layer, [self])
+        graph = HighLevelGraph.from_collections(name, layer, given)
         return [Delayed(key, graph, layer=name) for key in layer]
 
     def _bounds(self) -> list[int]:

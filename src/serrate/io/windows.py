@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from serrate.containers.offsets import first_true
 from serrate.containers.ragged import Ragged
+from serrate.io import aligned
 from serrate.io.atomic import part_in, writing
 from serrate.io.costs import to_write_parquet
 from serrate.io.work import require_memory
@@ -33,7 +34,7 @@ class Totals(NamedTuple):
     filled: int = 0
 
 
-Job: TypeAlias = Callable[[int, Ragged], tuple[Batch, Totals]]  # takes its first row's number too
+Job: TypeAlias = Callable[..., tuple[Batch, Totals]]  # of its first row's number, and its columns
 
 
 def added(totals: Iterable[Totals]) -> Totals:
@@ -62,25 +63,36 @@ def _kept(x: Ragged, limit: int) -> NDArray[Any]:
     return np.asarray(np.minimum(x.lengths, min(limit, x.max_length)))
 
 
-def _require_room(x: Ragged, rows: int, length: int, indices: int, format: str, what: str) -> None:
+def _require_room(
+    columns: Sequence[Ragged], rows: int, length: int, indices: int, format: str, what: str
+) -> None:
     """Check memory to make and write `rows` of `length` elements, each with `indices` int64."""
-    cell, itemsize = math.prod(x.values.shape[1:]), x.values.itemsize
-    nbytes = rows * length * (cell * itemsize + 8 * indices)
-    if format == "parquet" and rows:
-        nbytes += to_write_parquet(rows * length * cell, length * cell, 1, itemsize)
+    cells = [(math.prod(x.values.shape[1:]), x.values.itemsize) for x in columns]
+    nbytes = rows * length * (sum(map(math.prod, cells)) + 8 * indices)
+    if format == "parquet" and rows:  # it encodes one column at a time
+        nbytes += max(to_write_parquet(rows * length * n, length * n, 1, size) for n, size in cells)
     require_memory(nbytes, what)
 
 
 def pack_window(
-    first: int, x: Ragged, *, capacity: int, fill: Any, overlong: str, format: str = "parquet"
+    first: int,
+    *given: Ragged,
+    layout: aligned.Layout,
+    capacity: int,
+    overlong: str,
+    format: str = "parquet",
 ) -> tuple[Batch, Totals]:
-    require_one_level(x)
+    columns, (fill, *fills) = aligned.checked(layout, first, given), layout.fills.values()
+    require_one_level(x := columns[0])
     require_short(x, first, capacity, overlong)
     kept = len(x.values) if overlong == "split" else int(_kept(x, capacity).sum())
     what = f"packing {len(x)} rows into bins of capacity {capacity}"
-    _require_room(x, -(-kept // capacity), capacity, 3, format, what)  # there may be more bins
+    _require_room(columns, -(-kept // capacity), capacity, 3, format, what)  # or more bins
     packed = pack(x, capacity, fill=fill, overlong=overlong)
-    batch = {name: getattr(packed, name) for name in ("values", "positions", "segments", "row_ids")}
+    others = (packed.apply(other, fill=fill) for other, fill in zip(columns[1:], fills))
+    batch = dict(zip(layout.fills, [packed.values, *others]))
+    batch[layout.positions] = packed.positions
+    batch |= {"segments": packed.segments, "row_ids": packed.row_ids}
     np.add(batch["row_ids"], first, out=batch["row_ids"], where=batch["row_ids"] >= 0)
     return batch, _totals(x, packed.values, len(x.values) - packed.dropped)
 
@@ -89,7 +101,7 @@ def pad_window(
     first: int, x: Ragged, *, length: int, overlong: str, format: str, **options: Any
 ) -> tuple[Batch, Totals]:
     require_short(x, first, length, overlong)
-    _require_room(x, len(x), length, 0, format, f"padding to length {length}")
+    _require_room([x], len(x), length, 0, format, f"padding to length {length}")
     values, lengths = pad(x, length, overlong=overlong, **options), _kept(x, length)
     return {"values": values, "lengths": lengths}, _totals(x, values, int(lengths.sum()))
 
@@ -112,8 +124,8 @@ def write_file(path: str, format: str, rows: int, batches: Iterable[Batch]) -> N
             raise ValueError("the input changed while it was being read")
 
 
-def write_part(job: Job, folder: str, window: int, first: int, x: Ragged) -> Totals:
+def write_part(job: Job, folder: str, window: int, first: int, *columns: Ragged) -> Totals:
     """Write one window's file. It is idempotent, as Dask repeats the tasks of a dead worker."""
-    batch, totals = job(first, x)
+    batch, totals = job(first, *columns)
     write_file(part_in(folder, first // window), "parquet", totals.bins, [batch])
     return totals
