@@ -6,6 +6,7 @@ from serrate.backends.backend import launchers_in
 from serrate.backends.cpu.kernels import (
     attention,
     blocks,
+    convolution,
     dots,
     edges,
     elementwise,
@@ -37,6 +38,7 @@ from serrate.backends.cpu.kernels.packing import best_fit
 from serrate.backends.cpu.kernels.patterns import compress, coordinates, narrow, row_spans
 from serrate.backends.cpu.kernels.product_entries import product_entries
 from serrate.backends.cpu.kernels.selections import true_positions
+from serrate.backends.cpu.kernels.sites import neighbour_map
 
 __all__ = [
     "RUN",
@@ -50,6 +52,7 @@ __all__ = [
     "filtered",
     "longest_row",
     "narrow",
+    "neighbour_map",
     "product_entries",
     "row_spans",
     "sort_cells",
@@ -59,5 +62,5 @@ __all__ = [
 RUN = launchers_in(
     blocks, dots, elementwise, extremes, ordering, padding, pooling, products, ranges, reductions,
     moves, scans, scatter, segments, selections, softmax, transposes, edges, grouping, leaky,
-    updates, attention, grouped,
+    updates, attention, grouped, convolution,
 )  # fmt: skip

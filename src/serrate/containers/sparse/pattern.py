@@ -41,6 +41,7 @@ class Pattern:
         "_snapshot",
         "_swapped",
         "host",
+        "maps",
         "sizes",
         "structure",
     )
@@ -55,6 +56,7 @@ class Pattern:
         self._runs: Array = None
         self._snapshot: Pattern | None = None
         self._swapped: tuple[Pattern, Array] | None = None
+        self.maps: Any = None  # the neighbour maps that `sparse/neighbours.py` keeps here
 
     @property
     def is_csr(self) -> bool:
