@@ -17,10 +17,7 @@ def _chunks(size, chunk):
 def onnx_split(outputs, x, sizes=None, *, axis=0, num_outputs=None):
     if sizes is not None:
         return sr.split(x, axis=axis, sizes=sizes)
-    size = x.shape[axis]
-    if size % outputs:  # ONNX makes the last piece smaller
-        return sr.split(x, axis=axis, sizes=_chunks(size, -(-size // outputs)))
-    return sr.split(x, outputs, axis)
+    return sr.split(x, outputs, axis, uneven=True)
 
 
 def onnx_split_to_sequence(outputs, x, sizes=None, *, axis=0, keepdims=1):
@@ -65,6 +62,29 @@ def test_onnx_node_cases(onnx_cases, host):
             results = ADAPTERS[node.op_type](len(node.output), *given, **attributes)
             pieces = expected[0] if node.op_type == "SplitToSequence" else expected
             for ours, theirs in zip(results, pieces, strict=True):
+                assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("count", range(1, 7))
+def test_uneven_parts_are_onnx_runtimes(count):
+    helper, runtime = need("onnx.helper"), need("onnxruntime")
+    names = ["x", *(f"y{i}" for i in range(count))]
+    x, *ys = (helper.make_tensor_value_info(name, 1, None) for name in names)
+    node = helper.make_node("Split", names[:1], names[1:], num_outputs=count)
+    graph, opsets = helper.make_graph([node], "split", [x], ys), [helper.make_opsetid("", 18)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+    session, layer = runtime.InferenceSession(model), sr.SliceLayer(0, uneven=True)
+    for size in range(count, 20):
+        x = np.arange(size, dtype="float32")
+        try:
+            expected = session.run(None, {"x": x})
+        except Exception:
+            with pytest.raises(ValueError, match=f"sections = {count} cannot cut the axis"):
+                sr.split(x, count, uneven=True)
+            continue
+        filled = layer.forward(x, layer.allocate(x, count))
+        for pieces in (sr.split(x, count, uneven=True), layer(x, count), filled):
+            for ours, theirs in zip(pieces, expected, strict=True):
                 assert_same(ours, theirs)
 
 

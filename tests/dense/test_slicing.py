@@ -49,6 +49,28 @@ def test_the_layer_allocates_where_x_lives_and_takes_sizes_from_outputs(host):
 def test_the_layer_pickles():
     layer = pickle.loads(pickle.dumps(sr.SliceLayer(-1, np.array([2]))))
     assert repr(layer) == "SliceLayer(axis=-1, slice_indices=[2])"
+    layer = pickle.loads(pickle.dumps(sr.SliceLayer(uneven=True)))
+    assert repr(layer) == "SliceLayer(axis=1, slice_indices=None, uneven=True)"
+    assert [y.shape[1] for y in layer(X, 4)] == [2, 2, 2, 0]
+
+
+def test_ragged_and_sparse_arrays_are_cut_unevenly_too():
+    rows = sr.split(sr.asragged([[1], [], [2, 3]]), 2, uneven=True)
+    assert [x.tolist() for x in rows] == [[[1], []], [[2, 3]]]
+    columns = sr.split(sr.Csr.from_dense(X[:, :5]), 2, 1, uneven=True)
+    assert [x.to_dense().tolist() for x in columns] == [X[:, :3].tolist(), X[:, 3:5].tolist()]
+
+
+def test_an_exported_uneven_split_takes_other_sizes(torch):
+    class Thirds(torch.nn.Module):
+        def forward(self, x):
+            return sr.split(x, 3, uneven=True)
+
+    any_size = ({0: torch.export.Dim.AUTO},)
+    model = torch.export.export(Thirds(), (torch.arange(11),), dynamic_shapes=any_size).module()
+    for size in (11, 12, 16):
+        pieces = torch.arange(size).split(-(-size // 3))
+        assert [y.tolist() for y in model(torch.arange(size))] == [y.tolist() for y in pieces]
 
 
 def test_outputs_must_not_overlap_each_other():
@@ -67,6 +89,10 @@ def _slice(**arguments):
         (lambda: sr.split(X), ValueError, "split: pass sections or sizes"),
         (lambda: sr.split(X, 2, sizes=[1, 1]), ValueError, "not both"),
         (lambda: sr.split(X, 0), ValueError, "sections must be at least 1, but is 0"),
+        (lambda: sr.split(X, 4, 1), ValueError, "of size 6, but is 4; uneven=True makes"),
+        (lambda: sr.split(X, 5, 1, uneven=True), ValueError, "4 parts of 2 are already more"),
+        (lambda: sr.split(X, 2, uneven="no"), TypeError, "uneven must be True or False"),
+        (lambda: sr.SliceLayer(uneven=1), TypeError, "uneven must be True or False"),
         (lambda: sr.split(X, 2.0), TypeError, "sections must be an int"),
         (lambda: sr.split(X, [1.5]), TypeError, r"sections\[0\] must be an int"),
         (lambda: sr.split(X, [4, 2], 1), ValueError, r"sections\[1\] = 2 lies before"),

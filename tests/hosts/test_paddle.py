@@ -272,6 +272,18 @@ def test_large_numbers_stay_exact_in_a_static_graph():
         assert_same(*pair)
 
 
+def test_an_uneven_split_of_an_open_size():
+    def quarters(x):
+        return sr.split(x, 4, uneven=True)
+
+    specs = [paddle.static.InputSpec([None], "float32")]
+    static = paddle.jit.to_static(quarters, input_spec=specs, full_graph=True)
+    for size in (7, 8, 6):
+        assert_close(static(paddle.arange(float(size))), quarters(np.arange(float(size))))
+    with pytest.raises(Exception, match=r"(?i)split|sections"):
+        static(paddle.ones([5]))
+
+
 def test_static_graphs_refuse_what_they_cannot_do_right():
     def static(function):
         specs = [paddle.static.InputSpec([None], "float32")]

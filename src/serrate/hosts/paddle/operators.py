@@ -104,7 +104,8 @@ class PaddleOperators(Operators):
         if not isinstance(sizes[0], Unknown):
             return super().split(x, sizes, axis)
         dtype = dtype_of(x, "x")
-        pieces = paddle.split(as_type(x, wide_type(dtype)), len(sizes), axis)
+        sections = len(sizes) if sizes[0] is sizes[-1] else sizes_for(tuple(sizes))
+        pieces = paddle.split(as_type(x, wide_type(dtype)), sections, axis)
         return [as_type(piece, dtype) for piece in pieces]
 
     def checked(self, x: Array, holds: Array, complaint: str) -> Array:
