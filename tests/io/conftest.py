@@ -1,6 +1,7 @@
 import pytest
 
 from serrate.io import text
+from tests.support.stores import s3, web  # noqa: F401
 
 
 @pytest.fixture

@@ -98,8 +98,6 @@ def test_paths_that_are_no_file(tmp_path):
         sr.io.read_libsvm(tmp_path)
     with pytest.raises(TypeError, match="read_ragged: path must be a str or a Path, but is int 3"):
         sr.io.read_ragged(3)
-    with pytest.raises(ValueError, match="local or mounted"):
-        sr.io.read_ragged("s3://bucket/x.parquet")
     with pytest.raises(ValueError, match=r"x\.bin: the extension must be one of \.mtx.*format="):
         sr.io.read_sparse("x.bin")
 

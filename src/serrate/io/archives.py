@@ -8,7 +8,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from serrate.io.formats import COMPRESSIONS, extensions
+from serrate.io.formats import COMPRESSIONS, extensions, opened
 
 _DECOMPRESSORS = {"bz2": "BZ2Decompressor", "lzma": "LZMADecompressor"}
 _READ_BYTES = 1 << 16
@@ -16,8 +16,11 @@ _READ_BYTES = 1 << 16
 
 def compression_of(path: str) -> str | None:
     """The module that decompresses it, by magic bytes: a browser may unpack a `.gz` download."""
-    with open(path, "rb") as file:
-        start = file.read(8)
+    with opened(path, 8) as file:
+        return _compression(file.read(8))
+
+
+def _compression(start: bytes) -> str | None:
     return next((name for name, magic in COMPRESSIONS.values() if start.startswith(magic)), None)
 
 
@@ -52,8 +55,8 @@ class _Streams(io.RawIOBase):
 @contextlib.contextmanager
 def unpacked(path: str) -> Iterator[IO[bytes]]:
     """The file, decompressed if need be. A truncated archive raises `EOFError`."""
-    with open(path, "rb") as file:
-        if not (name := compression_of(path)):
+    with opened(path) as file:
+        if not (name := _compression(file.peek(8))):
             if extensions(path)[1] and not file.peek(1):
                 raise EOFError("it has no bytes, and even an empty archive has some")
             yield file
@@ -63,5 +66,5 @@ def unpacked(path: str) -> Iterator[IO[bytes]]:
             module.open(file)
             if name == "gzip"
             else io.BufferedReader(_Streams(file, getattr(module, _DECOMPRESSORS[name])))
-        ) as opened:
-            yield opened
+        ) as stream:
+            yield stream

@@ -1,20 +1,22 @@
-"""Which format a file has, which files a path means, and which package they need."""
+"""Which format a file has, what a path or URL leads to, and which package they need."""
 
 from __future__ import annotations
 
+import contextlib
 import errno
-import glob
 import importlib
-import itertools
+import io
 import os
-import re
 import stat
-from collections.abc import Iterator
+import urllib.parse
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from serrate.base import checks
+from serrate.io.urls import SCHEME, Url
 
 Path: TypeAlias = "str | os.PathLike[str]"
+Options: TypeAlias = "Mapping[str, Any] | None"  # for fsspec
 
 EXTENSIONS = {
     "mtx": (".mtx", ".mm"),
@@ -46,12 +48,21 @@ def require(module: str, purpose: str) -> Any:
         raise ImportError(f"{purpose} needs {package}: install {extra}, or {package}") from error
 
 
-def as_path(path: Any) -> str:
+def as_path(path: Any, storage_options: Options = None) -> str:
+    """A local path, which needs no options, or a `Url` that carries them."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a Path, but is {checks.describe(path)}")
-    if re.match(r"\w\w+://", name := os.fsdecode(path)):
-        raise ValueError(f"path must be on a local or mounted file system, but is {name!r}")
-    return os.path.expanduser(name)
+    if not isinstance(storage_options, Mapping | None):  # its value may be a secret
+        found = type(storage_options).__name__
+        raise TypeError(f"storage_options must be a dict, but is of type {found}")
+    if isinstance(path, Url):
+        return path
+    if not SCHEME.match(name := os.fsdecode(path)):
+        return os.path.expanduser(name)
+    if name.startswith("file://"):  # `Path.as_uri` quotes, and people do not
+        name = name.removeprefix("file://")
+        return name if os.path.exists(name) else urllib.parse.unquote(name)
+    return Url.of(name, storage_options or {})
 
 
 def extensions(path: str) -> tuple[str, str]:
@@ -79,6 +90,9 @@ def format_of(path: str, given: str | None, allowed: tuple[str, ...], how: str =
 
 def size_of(path: str) -> int:
     """The size of a regular file. Readers go over a file more than once, which a pipe forbids."""
+    if isinstance(path, Url):
+        with path.opened() as file:
+            return file.size
     facts = os.stat(path)
     if stat.S_ISDIR(facts.st_mode):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
@@ -87,52 +101,28 @@ def size_of(path: str) -> int:
     return facts.st_size
 
 
-def _is_of(path: str, format: str) -> bool:
-    if format != "parquet" or named_format(path):
-        return named_format(path) == format
-    with open(path, "rb") as file:  # Hive gives its files no extension
-        return file.read(4) == b"PAR1"
+def exists(path: str) -> bool:
+    return path.kind() is not None if isinstance(path, Url) else os.path.lexists(path)
 
 
-def members(path: str) -> Iterator[str]:
-    """The path, and all below it that is not hidden, through links too."""
-    yield path
-    for name in os.listdir(path) if os.path.isdir(path) else ():
-        if not name.startswith(HIDDEN):
-            yield from members(os.path.join(path, name))
+def is_folder(path: str) -> bool:
+    return path.kind() == "directory" if isinstance(path, Url) else os.path.isdir(path)
 
 
-def _naturally(path: str) -> tuple[list[Any], str]:
-    """The key of a natural sort, in which part.10 follows part.9."""
-    parts = re.split(r"([0-9]+)", path)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
+def names_in(folder: str) -> list[str]:
+    if not isinstance(folder, Url):
+        return os.listdir(folder)
+    found = folder.listed("find", maxdepth=1, withdirs=True)
+    return [url.name for url in found if url.key.rstrip("/") != folder.key.rstrip("/")]
 
 
-def is_glob(path: str) -> bool:
-    return not os.path.exists(path) and glob.escape(path) != path
-
-
-def matches_of(pattern: str) -> list[str]:
-    """The glob's matches. As for a leading dot, a wildcard does not match a leading `_`."""
-    if os.path.exists(pattern):
-        return [pattern]
-
-    def hidden(path: str) -> int:
-        return sum(name.startswith("_") for name in path.split(os.sep))
-
-    return [path for path in glob.glob(pattern, recursive=True) if hidden(path) <= hidden(pattern)]
-
-
-def files_of(path: str, format: str | None) -> list[str]:
-    """A file, the matches of a pattern, or what a folder holds of `format` or else of Parquet."""
-    if not (is_pattern := is_glob(path)):
-        os.stat(path)
-    matches = matches_of(path)
-    files = {match for match in matches if not os.path.isdir(match)}
-    for folder in filter(os.path.isdir, matches):
-        below = itertools.filterfalse(os.path.isdir, members(folder))
-        files.update(file for file in below if _is_of(file, format or "parquet"))
-    if not files:
-        cause = "No file matches" if is_pattern else f"No {format or 'parquet'} file is in"
-        raise FileNotFoundError(errno.ENOENT, cause, path)
-    return sorted(files, key=_naturally)
+@contextlib.contextmanager
+def opened(path: str, buffer_bytes: int = 4 << 20) -> Iterator[io.BufferedReader]:
+    """A regular file to read. Behind a URL, a request fetches at least `buffer_bytes`."""
+    if isinstance(path, Url):
+        with path.opened() as ranges:
+            yield io.BufferedReader(ranges, buffer_bytes)
+        return
+    size_of(path)
+    with open(path, "rb") as file:
+        yield file

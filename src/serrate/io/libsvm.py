@@ -16,7 +16,7 @@ from serrate.containers.offsets import first_true
 from serrate.containers.plans import running_sums
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.formats import Csr
-from serrate.io.formats import Path, as_path
+from serrate.io.formats import Options, Path, as_path
 from serrate.io.text import Fault, first_block, parsed, place, shown
 from serrate.io.tokens import Tokens
 from serrate.io.work import gathered
@@ -118,6 +118,7 @@ def read_libsvm(
     zero_based: bool | None = None,
     columns: int | None = None,
     multilabel: bool = False,
+    storage_options: Options = None,
 ) -> Libsvm:
     """A libsvm file's `features`, `labels`, `qids` (or `None`) and `zero_based`.
 
@@ -125,7 +126,7 @@ def read_libsvm(
     file's `zero_based` and width when you read the test file. With `multilabel`, the labels are
     a `Ragged`.
     """
-    path, multilabel = as_path(path), checks.flag(multilabel, "multilabel")
+    path, multilabel = as_path(path, storage_options), checks.flag(multilabel, "multilabel")
     base = 0 if zero_based is None else 1 - checks.flag(zero_based, "zero_based")
     columns = None if columns is None else checks.count(columns, "columns")
     if multilabel and (sizes := _SIZES.match(first_block(path))):

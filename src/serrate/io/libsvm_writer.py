@@ -15,7 +15,7 @@ from serrate.containers.foreign import asragged
 from serrate.containers.ragged import Ragged
 from serrate.io.atomic import writing
 from serrate.io.costs import NUMBER_BYTES
-from serrate.io.formats import Path, as_path
+from serrate.io.formats import Options, Path, as_path
 from serrate.io.parts import by_size
 from serrate.io.sparse import as_matrix
 from serrate.io.tokens import EXACT
@@ -64,13 +64,19 @@ def _joined(words: Iterator[str], rows: Ragged, separator: str) -> Iterable[str]
 
 @named("write_libsvm")
 def write_libsvm(
-    path: Path, features: Any, labels: Any, *, qids: Any = None, zero_based: bool = False
+    path: Path,
+    features: Any,
+    labels: Any,
+    *,
+    qids: Any = None,
+    zero_based: bool = False,
+    storage_options: Options = None,
 ) -> None:
     """Write a sparse matrix and its rows' labels, atomically and exactly.
 
     `labels` is a vector, or ragged for a multilabel file.
     """
-    path, base = as_path(path), 1 - checks.flag(zero_based, "zero_based")
+    path, base = as_path(path, storage_options), 1 - checks.flag(zero_based, "zero_based")
     x = as_matrix(features, "features")
     rows, columns = x.shape[0], Ragged(x.columns, x.offsets)
     require_memory(

@@ -13,7 +13,7 @@ from serrate.containers.sparse.formats import Csr
 from serrate.containers.sparse.native import assparse
 from serrate.io import npz
 from serrate.io.atomic import writing
-from serrate.io.formats import SPARSE, Path, as_path, format_of, require, size_of
+from serrate.io.formats import SPARSE, Options, Path, as_path, format_of, opened, require, size_of
 from serrate.io.market import read_market
 from serrate.io.market_header import FIELDS
 from serrate.io.work import require_memory
@@ -21,7 +21,7 @@ from serrate.io.work import require_memory
 
 def _read_npz(path: str) -> Csr:
     scipy, size = require("scipy.sparse", "a .npz file"), size_of(path)
-    with open(path, "rb") as file:
+    with opened(path) as file:
         try:
             matrix = as_matrix(npz.load(scipy, file, size), "the array")
         except MemoryError as error:
@@ -32,13 +32,13 @@ def _read_npz(path: str) -> Csr:
 
 
 @named("read_sparse")
-def read_sparse(path: Path, *, format: str | None = None) -> Csr:
+def read_sparse(path: Path, *, format: str | None = None, storage_options: Options = None) -> Csr:
     """A matrix from Matrix Market (`format="mtx"`) or from SciPy's `.npz`.
 
     A symmetry is expanded, entries that are given twice are added, and the zeros of the array
     form are left out.
     """
-    path = as_path(path)
+    path = as_path(path, storage_options)
     return read_market(path) if format_of(path, format, SPARSE) == "mtx" else _read_npz(path)
 
 
@@ -58,9 +58,11 @@ def as_matrix(x: Any, argument: str) -> Csr:
 
 
 @named("write_sparse")
-def write_sparse(path: Path, x: Any, *, format: str | None = None) -> None:
+def write_sparse(
+    path: Path, x: Any, *, format: str | None = None, storage_options: Options = None
+) -> None:
     """Write a sparse matrix as Matrix Market or as SciPy's `.npz`, atomically and exactly."""
-    path = as_path(path)
+    path = as_path(path, storage_options)
     format, x = format_of(path, format, SPARSE), as_matrix(x, "x")
     scipy = require("scipy.io" if format == "mtx" else "scipy.sparse", f"writing .{format}")
     # For Matrix Market, the values are widened, copied for SciPy, and copied to coordinates.

@@ -24,6 +24,7 @@ from serrate.io.parts import (
 )
 from serrate.io.sources import Source, chosen_column
 from serrate.io.tables import ArrowFile, Footers, Group, kept_footers, row_groups
+from serrate.io.urls import REQUESTS, Url
 from serrate.io.work import gathered, in_order, require_memory
 
 _JOIN_BYTES = 255 << 20  # so that even bits cannot outgrow a list's int32 offsets
@@ -98,6 +99,7 @@ def read_groups(
         require_memory(nbytes, what, "; iter_ragged reads in batches")
     numbers, count, levels = np.empty(starts[-1], kind.dtype), 0, []
     footers = footers or kept_footers()
+    threads = REQUESTS if groups and isinstance(groups[0].location, Url) else 1
 
     def decode(number: int) -> tuple[int, int, list[Levels]]:
         start = stop = starts[number]
@@ -109,7 +111,7 @@ def read_groups(
             structures.append(structure)
         return start, stop, structures
 
-    for start, stop, structures in in_order(decode, range(len(groups))):
+    for start, stop, structures in in_order(decode, range(len(groups)), threads):
         if start > count:
             numbers[count : count + stop - start] = numbers[start:stop]
         count += stop - start

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,17 +18,21 @@ import pyarrow.parquet
 from serrate.containers.ragged import Ragged
 from serrate.io.columns import Column, columns_of, to_rows
 from serrate.io.costs import to_read_parquet
-from serrate.io.formats import size_of
+from serrate.io.formats import opened, size_of
 from serrate.io.parts import taken_apart
+from serrate.io.ranges import Ranges
+from serrate.io.urls import Url
 from serrate.io.work import require_memory, runs
 
 # Decoding this many numbers at a time bounds the memory, whatever the size of a row group.
 BATCH_NUMBERS = 1 << 19
-_STREAMING = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+_STREAMING = {"pre_buffer": False, "page_checksum_verification": True}
+_BUFFER_BYTES, _REQUEST_BYTES = 1 << 20, 8 << 20  # of a column, from a disk and from a store
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _KEPT_FOOTERS = 8  # threads may be at work on several files
 
-Footers: TypeAlias = Callable[[str, tuple[int, int]], Any]  # by a file's location and version
+Version: TypeAlias = tuple[Any, ...]  # changes when the file does
+Footers: TypeAlias = Callable[[str, Version], Any]  # by a file's location and version
 Choose: TypeAlias = Callable[[str, dict[str, Column]], str]  # names one of a file's columns
 
 
@@ -49,47 +54,66 @@ def _reading(place: str) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from None
 
 
+def _location(path: str) -> str:
+    """The same file from any working folder, such as a worker's."""
+    return path if isinstance(path, Url) else os.path.abspath(path)
+
+
 class ArrowFile:
-    """One column of an Arrow IPC file or stream. Its rows keep the file memory-mapped."""
+    """One column of an Arrow IPC file or stream. Its rows keep a local file memory-mapped."""
 
     def __init__(self, path: str, choose: Choose) -> None:
-        self.path, self._location, self._is_whole = path, os.path.abspath(path), False
-        size_of(path)
-        with _reading(path):
-            columns = columns_of(self._opened()[0])
+        self.path, self._location = path, _location(path)
+        with _reading(path), self._opened(checks_end=True) as (schema, _):
+            columns = columns_of(schema)
         self._name = choose(path, columns)
         self._column = columns[self._name]
 
-    def _opened(self) -> tuple[Any, Iterator[Any]]:
-        """The schema and the batches, with all columns: selecting some makes PyArrow copy."""
+    @contextlib.contextmanager
+    def _source(self) -> Iterator[Any]:
+        if isinstance(self._location, Url):
+            with opened(self._location, _BUFFER_BYTES) as file:
+                yield pyarrow.PythonFile(file, "r")
+            return
+        size_of(self._location)
         with pyarrow.memory_map(self._location) as file:
             memory = file.read_buffer()
-        if memory[:6].to_pybytes() == b"ARROW1":
-            reader = pyarrow.ipc.open_file(memory)
-            return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
-        if memory[-8:].to_pybytes() != _END_OF_STREAM and not self._is_whole:
-            # The mark is optional. Without it, only reading on shows whether a batch is cut off.
-            collections.deque(pyarrow.ipc.open_stream(memory), 0)
-            self._is_whole = True
-        reader = pyarrow.ipc.open_stream(source := pyarrow.BufferReader(memory))
+        yield pyarrow.BufferReader(memory)
 
-        def batches() -> Iterator[Any]:
-            yield from reader
-            if rest := memory.size - source.tell():
-                raise pyarrow.ArrowInvalid(f"{rest} bytes follow the end of its first stream")
+    @contextlib.contextmanager
+    def _opened(self, checks_end: bool = False) -> Iterator[tuple[Any, Iterator[Any]]]:
+        """The schema and the batches, with all columns: selecting some makes PyArrow copy."""
+        with self._source() as source:
+            size, is_file = source.size(), source.read(6) == b"ARROW1"
+            source.seek(0)
+            if is_file:
+                reader = pyarrow.ipc.open_file(source)
+                yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+                return
+            if checks_end and source.read_at(8, max(size - 8, 0)) != _END_OF_STREAM:
+                # The mark is optional. Without it, only reading on shows if a batch is cut off.
+                source.seek(0)
+                collections.deque(pyarrow.ipc.open_stream(source), 0)
+            source.seek(0)
+            reader = pyarrow.ipc.open_stream(source)
 
-        return reader.schema, batches()
+            def batches() -> Iterator[Any]:
+                yield from reader
+                if rest := size - source.tell():
+                    raise pyarrow.ArrowInvalid(f"{rest} bytes follow the end of its first stream")
+
+            yield reader.schema, batches()
 
     @property
     def rows(self) -> int:
-        with _reading(self.path):
-            return sum(map(len, self._opened()[1]))
+        with _reading(self.path), self._opened() as (_, batches):
+            return sum(map(len, batches))
 
     def read(self, null_rows_are_empty: bool, join_bytes: int) -> Iterator[Ragged]:
         """Neighbouring batches are joined until they have `join_bytes`."""
         column, first = self._column, 0
-        with _reading(f"{self.path}, column {self._name!r}"):
-            arrays = (batch.column(column.field) for batch in self._opened()[1])
+        with _reading(f"{self.path}, column {self._name!r}"), self._opened() as (_, batches):
+            arrays = (batch.column(column.field) for batch in batches)
             for run in runs(arrays, lambda array: array.get_total_buffer_size(), join_bytes):
                 for array in run:
                     array.validate(full=True)  # or PyArrow would follow damaged offsets
@@ -103,7 +127,7 @@ class Group(NamedTuple):
 
     path: str
     location: str  # a worker has a working folder of its own
-    version: tuple[int, int]
+    version: Version
     number: int
     name: str
     column: Column
@@ -127,7 +151,8 @@ class Group(NamedTuple):
                 raise ValueError(f"the footer promises {claim}, but {rows} with {slots} were read")
 
     def _arrays(self, footers: Footers) -> Iterator[Any]:
-        with _parquet(self.location, self.version, footers(self.location, self.version)) as file:
+        footer = footers(self.location, self.version)
+        with _parquet(self.location, self.version, footer) as (file, _):
             rows = max(BATCH_NUMBERS * self.rows // max(self.slots, 1), 1)
             each, kind = self.slots // max(self.rows, 1), self.column.kind
             nbytes = to_read_parquet(each, np.dtype(kind and kind.dtype).itemsize)
@@ -139,14 +164,21 @@ def kept_footers() -> Footers:
     """A cache of Parquet footers. Parsing one for each of its row groups takes quadratic time."""
 
     @functools.lru_cache(_KEPT_FOOTERS)
-    def footer(location: str, version: tuple[int, int]) -> Any:
-        with _parquet(location, version) as file:
-            return file.metadata
+    def kept(location: str, version: Version) -> tuple[threading.Lock, list[Any]]:
+        return threading.Lock(), []
+
+    def footer(location: str, version: Version) -> Any:
+        lock, found = kept(location, version)
+        with lock:  # the threads all start on one file
+            if not found:
+                with _parquet(location, version) as (file, _):
+                    found.append(file.metadata)
+        return found[0]
 
     return footer
 
 
-def _version(path: str) -> tuple[int, int]:
+def _version(path: str) -> Version:
     """Size and modification time, which unlike the inode are the same on every machine."""
     facts = os.stat(path)
     return facts.st_size, facts.st_mtime_ns
@@ -160,27 +192,53 @@ def _batches(file: Any, column: Column, rows: int, groups: list[int] | None) -> 
 
 
 @contextlib.contextmanager
-def _parquet(path: str, version: tuple[int, int], footer: Any = None) -> Iterator[Any]:
-    with pyarrow.parquet.ParquetFile(path, metadata=footer, **_STREAMING) as file:
-        if _version(path) != version:
+def _parquet(
+    path: str, version: Version | None, footer: Any = None
+) -> Iterator[tuple[Any, Version]]:
+    """The file and its version, which starts with its size. It must be `version`, if given."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(path, Url):
+            source: Any = stack.enter_context(path.opened())
+            found, size = (source.size, *source.version), _REQUEST_BYTES
+        else:
+            source = stack.enter_context(pyarrow.OSFile(path))
+            found, size = _version(path), _BUFFER_BYTES
+        if version not in (None, found):
             raise ValueError("the file has changed since its footer was read")
-        yield file
+        options = {"metadata": footer, "buffer_size": size, **_STREAMING}
+        yield stack.enter_context(pyarrow.parquet.ParquetFile(source, **options)), found
+
+
+class _Visited(Exception):
+    """PyArrow has been through the metadata, and asks for the first page."""
+
+
+def _visit(location: str, size: int, footer: Any, column: Column) -> None:
+    """`group.column` aborts the process if the column's metadata is damaged.
+
+    Reading one row with pre-buffering visits that of every row group first, and raises an error
+    instead. From a store that would fetch the column twice, so there the read itself is refused.
+    """
+
+    def refuse(start: int, count: int) -> bytes:
+        raise _Visited
+
+    source = Ranges(size, refuse) if isinstance(location, Url) else pyarrow.memory_map(location)
+    with contextlib.suppress(_Visited), source:
+        file = pyarrow.parquet.ParquetFile(source, metadata=footer, pre_buffer=True)
+        next(_batches(file, column, 1, None), None)
 
 
 def row_groups(path: str, choose: Choose) -> list[Group]:
     """The chosen column's row groups. The footer's total may be too low: some writers put 0."""
-    size_of(path)
-    location, version = os.path.abspath(path), _version(path)
-    with _reading(path), _parquet(location, version) as file:
+    if not isinstance(location := _location(path), Url):
+        size_of(path)
+    with _reading(path), _parquet(location, None) as (file, version):
         footer, columns = file.metadata, columns_of(file.schema_arrow)
     column = columns[name := choose(path, columns)]
     groups, first = [], 0
     with _reading(path):
-        # `group.column` aborts the process if the column's metadata is damaged. Reading one row
-        # with pre-buffering visits that of every row group first, and raises an error instead.
-        options = {"metadata": footer, "memory_map": True, "pre_buffer": True}
-        with pyarrow.parquet.ParquetFile(location, **options) as file:
-            next(_batches(file, column, 1, None), None)
+        _visit(location, version[0], footer, column)
         for number in range(footer.num_row_groups):
             group = footer.row_group(number)
             rows, slots = group.num_rows, group.column(column.leaf).num_values

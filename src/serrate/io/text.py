@@ -15,7 +15,6 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 from serrate.io.archives import unpacked
-from serrate.io.formats import size_of
 from serrate.io.work import in_order
 
 T = TypeVar("T")
@@ -44,7 +43,6 @@ def shown(text: bytes) -> str:
 
 
 def _chunks(path: str) -> Iterator[bytes]:
-    size_of(path)
     with unpacked(path) as file:
         start = file.read(3)
         if not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -17,9 +17,14 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def in_order(function: Callable[[A], B], items: Iterable[A]) -> Generator[B, None, None]:
-    """`map` on a thread pool, for a function that releases the GIL. It reads a few items ahead."""
-    threads, rest = get_num_threads(), iter(items)
+def in_order(
+    function: Callable[[A], B], items: Iterable[A], least: int = 1
+) -> Generator[B, None, None]:
+    """`map` on a thread pool, for a function that releases the GIL. It reads a few items ahead.
+
+    The pool has at `least` so many threads, for a function that waits for a store.
+    """
+    threads, rest = max(get_num_threads(), least), iter(items)
     first = list(itertools.islice(rest, 2))
     if threads == 1 or len(first) < 2:
         yield from map(function, itertools.chain(first, rest))
