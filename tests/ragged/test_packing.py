@@ -82,6 +82,30 @@ def test_attention_over_a_bin_equals_attention_over_each_row(torch):
             torch.testing.assert_close(ours, attend(*[row[None]] * 3, is_causal=True)[0])
 
 
+@pytest.mark.parametrize("shifted", [False, True])
+def test_only_kept_tokens_are_targets(shifted, host, rng):
+    rows = [rng.integers(1, 99, n).tolist() for n in (3, 0, 9, 1, 4, 2)]
+    keep = [(rng.random(len(row)) < 0.6).tolist() for row in rows]
+    packed = pack(sr.Ragged.from_rows(rows, "int32").to(host), 4, overlong="split")
+    labels = packed.labels(shifted=shifted, ignore=-7, keep=sr.asragged(keep).to(host))
+    for found, row, flags in zip(packed.unpack(labels).tolist(), rows, keep, strict=True):
+        targets = [token if flags[i] and i % 4 else -7 for i, token in enumerate(row)]
+        assert found == ([*targets, -7][1:] if shifted else targets)
+    assert (to_numpy(labels)[to_numpy(packed.segments) < 0] == -7).all()
+
+
+def test_an_array_is_rows_of_one_length(host):
+    packed = pack(on(host, np.array([[0, 2], [1, 1]])), 5, fill=9)
+    assert packed.values.tolist() == [[0, 2, 1, 1, 9]]
+    assert packed.apply(on(host, np.eye(2, dtype=int))).tolist() == [[1, 0, 0, 1, 0]]
+    keep = on(host, np.eye(2, dtype=bool))
+    assert packed.labels(shifted=False, ignore=7, keep=keep).tolist() == [[7, 7, 7, 1, 7]]
+
+
+def test_no_tokens_have_no_targets():
+    assert pack([[], []], 3).labels(shifted=True, keep=[[], []]).shape == (0, 3)
+
+
 def test_narrow_tokens_get_int64_labels():
     assert_same(pack([np.uint16([65535, 1])], 3).labels(shifted=False), np.array([[-100, 1, -100]]))
 
@@ -110,6 +134,13 @@ P = pack([[1, 2], [3]], 2)
         (lambda: pack([[1]], 10**7).attention_mask(), MemoryError, "TiB"),
         (lambda: P.attention_mask(dtype=int), TypeError, "dtype must be bool or a float type"),
         (lambda: P.apply([[1], [2, 3]]), ValueError, "row 0 has 2 elements in the source and 1"),
+        (lambda: P.labels(shifted=True, keep=[[True], [True]]), ValueError, "source and 1 in keep"),
+        (lambda: P.labels(shifted=True, keep=[[1, 0], [1]]), TypeError, "keep must be bool"),
+        (
+            lambda: P.labels(shifted=True, keep=P.unpack(np.ones((2, 2, 1), bool))),
+            ValueError,
+            "axes",
+        ),
         (lambda: P.unpack(np.ones((2, 3))), ValueError, r"must start with the axes \(2, 2\)"),
     ],
 )

@@ -16,7 +16,7 @@ from serrate.base.dtypes import BOOL, INT64, DType
 from serrate.base.view import Array, Integers
 from serrate.containers.casting import cast
 from serrate.containers.container import pinned
-from serrate.containers.foreign import to_ragged
+from serrate.containers.foreign import to_batch
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import Planner, running_sums
 from serrate.containers.ragged import Ragged, nested
@@ -144,18 +144,21 @@ class Packed:
         return mask if kind is BOOL else run_on(self._host, _additive(kind), mask)
 
     @public("Packed.labels")
-    def labels(self, *, shifted: bool, ignore: int = -100) -> Array:
+    def labels(self, *, shifted: bool, ignore: int = -100, keep: Any = None) -> Array:
         """int64 targets for next-token prediction that never cross from one piece to another.
 
         With `shifted`, each position holds the next token and a piece's last holds `ignore`.
         Without, for a model that shifts labels itself, a piece's first does. Filler always does.
 
-        For labels of your own, as with -100 on prompts, pack those with the tokens' `capacity` and
-        `overlong`, and call this on the result. Rows of the same lengths get the same places.
+        `keep` has a boolean for each token of the source. Only those where it holds are targets,
+        which is how to leave out prompts.
 
-        >>> own = [[-100, 2, 3], [4, 5]]
-        >>> pack(own, 6).labels(shifted=False).tolist()
-        [[-100, 2, 3, -100, 5, -100]]
+        >>> keep = [[False, False, True], [True, True]]
+        >>> pack([[1, 2, 3], [4, 5]], 6).labels(shifted=False, keep=keep).tolist()
+        [[-100, -100, 3, -100, 5, -100]]
+
+        For labels of your own, pack those with the tokens' `capacity` and `overlong`, and call this
+        on the result. Rows of the same lengths get the same places.
         """
         host, plan = self._host, self._plan
         tokens = host.view(self._values.reshape(-1), "values")
@@ -171,9 +174,30 @@ class Packed:
         ]
         in_order = spans if checks.flag(shifted, "shifted") else spans[::-1]
         pattern = dtypes.encode(checks.integer(ignore, "ignore"), host.held(INT64), "ignore")
+        if keep is not None:
+            wide = self._kept(wide, keep, int(ignore))
         return copy_spans(host, wide, *Planner(host).interleaved(in_order), False, pattern).reshape(
             self._shape
         )
+
+    def _kept(self, tokens: Array, keep: Any, ignore: int) -> Array:
+        """The flattened `tokens`, with `ignore` where `keep` does not hold."""
+        host = self._host
+        flags = arguments.flags(host, self._beside_source(keep, "keep"), "keep")
+        if len(flags.shape) != 1:
+            raise ValueError(f"keep must have no trailing axes, but has {flags.shape[1:]}")
+        laid_out = self._laid_out(flags.owner, False).reshape(-1)
+        ignored = self._counted(np.full_like(self._plan.pieces, -1), 0, ignore).reshape(-1)
+        wide = host.held(INT64)
+        return run_on(host, formula(where, BOOL, wide, wide), laid_out, tokens, ignored)
+
+    def _beside_source(self, other: Any, argument: str) -> Array:
+        """The elements of an argument that must have the source's rows."""
+        x = to_batch(other, argument)
+        x = x._on(self._host) if isinstance(other, list | tuple) else x
+        nothing = self._host.from_numpy(np.empty((self._total, 0), bool))
+        x = with_same_rows(self._rows_of(nothing, self._structure[-1]), x, ("the source", argument))
+        return x._levels()[-1]._rows.in_use(x._elements())
 
     def _rows_of(self, values: Array, offsets: Array) -> Ragged:
         return nested(values, [*self._structure[:-1], offsets])
@@ -191,11 +215,7 @@ class Packed:
         >>> pack(own, 6).labels(shifted=False).tolist()
         [[-100, 2, 3, -100, 5, -100]]
         """
-        x = to_ragged(other, "other")
-        x = x._on(self._host) if isinstance(other, list | tuple) else x
-        nothing = self._host.from_numpy(np.empty((self._total, 0), bool))
-        x = with_same_rows(self._rows_of(nothing, self._structure[-1]), x, ("the source", "other"))
-        return self._laid_out(x._levels()[-1]._rows.in_use(x._elements()), fill)
+        return self._laid_out(self._beside_source(other, "other"), fill)
 
     @public("Packed.unpack")
     def unpack(self, array: Array) -> Ragged:
@@ -239,7 +259,7 @@ def pack(x: Any, capacity: int, *, fill: complex = 0, overlong: str = "error") -
     >>> packed.values.tolist(), packed.positions.tolist()
     ([[3, 4, 5, 6], [1, 2, 0, 0]], [[0, 1, 2, 0], [0, 1, 0, 0]])
     """
-    rows, capacity = Rows(x), checks.count(capacity, "capacity", 1)
+    rows, capacity = Rows(to_batch(x, "x")), checks.count(capacity, "capacity", 1)
     checks.choice(overlong, "overlong", ("error", "keep_first", "keep_last", "split"))
     starts, lengths = rows.bounds(Planner(rows.host))
     if overlong == "error" and (row := first_true(lengths > capacity)) is not None:
