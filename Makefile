@@ -7,7 +7,7 @@ WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
 # Compiling every installed module would take minutes, so Python keeps the bytecode of those it uses.
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: demo test fast lint bench accuracy oldest newest cuda arm
+.PHONY: demo test fast lint bench accuracy oldest newest cuda arm store
 
 demo: .venv/has-serrate
 	$(BIN)/python examples/demo.py $(if $(FILE),"$(FILE)")
@@ -65,6 +65,19 @@ cuda: .venv/has-cuda
 # The kernels and the thread pool on aarch64, under qemu-user. It needs apt.
 arm: .venv/has-serrate
 	PIP="$(BIN)/python -m pip" sh tools/arm.sh $(ARGS)
+
+# The tests of URLs against a real object store, and then `serrate pack` there, from a wheel.
+CONDA ?= micromamba
+WEED ?= build/seaweedfs/bin/weed
+WITH_STORE := $(BIN)/python tools/with_store.py $(WEED)
+
+store: .venv/has-tests $(WEED)
+	$(WITH_STORE) $(BIN)/python -m pytest -q $(wildcard tests/*/test_urls*.py) $(ARGS)
+	$(WITH_STORE) $(BIN)/python tools/pack_in_store.py
+
+build/seaweedfs/bin/weed:
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/build/seaweedfs" \
+	    --override-channels --channel conda-forge "seaweedfs>=4.18"
 
 .venv/has-serrate: pyproject.toml
 	$(PYTHON) -m venv .venv
