@@ -1,6 +1,7 @@
 import pytest
 
 from serrate.cli import main
+from tests.support.stores import s3, web  # noqa: F401
 
 
 @pytest.fixture

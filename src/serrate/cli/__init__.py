@@ -8,7 +8,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from serrate.cli.arguments import parser
+from serrate.cli.arguments import parsed, parser
+from serrate.cli.files import resolve_paths
 
 
 def _one_line(error: BaseException) -> str:
@@ -21,19 +22,22 @@ def _one_line(error: BaseException) -> str:
         ("nulls='empty'", "--nulls empty"),
         ("format=", "--format"),
         ("choose a column", "choose a --column"),
+        ("storage_options", "--storage-options"),
+        ("overwrite=True", "--force"),
         ("set overlong", "set --overlong"),
         ("as multilabel", "with --multilabel"),
         ("read it as one", "pass --format libsvm"),
     ]:
-        text = re.sub(rf"(?<= ){re.escape(python)}", flag, text)
+        text = re.sub(rf"(?<!\S){re.escape(python)}", flag, text)
     return " ".join(text.split())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    options = parsed(parser(), arguments)
     # SIGTERM then acts as Ctrl-C does, so a half-written output is removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        resolve_paths(options)
         options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `head`; Python would complain again when it exits

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import json
 import math
+import os
+import pathlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
@@ -13,6 +16,7 @@ import serrate
 from serrate.cli import convert, info, show, stream
 from serrate.cli.files import READABLE
 from serrate.io.formats import RAGGED
+from serrate.io.secrecy import public
 from serrate.io.windows import WINDOW
 
 
@@ -23,6 +27,7 @@ class _Parser(argparse.ArgumentParser):
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
 
     def error(self, message: str) -> NoReturn:
+        message = " ".join(map(public, message.split()))
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
@@ -42,6 +47,21 @@ def _number(text: str) -> float:
         raise argparse.ArgumentTypeError(f"must be within the range of float64, but is {text!r}")
     is_rounded = abs(real) <= 2.0**64 and Decimal(real) != exact == exact.to_integral_value()
     return int(exact) if is_rounded or text.lstrip("+-").isdecimal() else real
+
+
+def _storage_options(text: str) -> dict[str, Any]:
+    """No error quotes the text, which may hold a secret."""
+    rule = """must be a JSON object, such as '{"anon": true}', or a file that holds one"""
+    try:
+        found = json.loads(pathlib.Path(text).read_bytes() if os.path.exists(text) else text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, character {error.colno}"
+        raise argparse.ArgumentTypeError(f"{rule}: {error.msg} ({place})") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"{rule}: {type(error).__name__}") from None
+    if not isinstance(found, dict):
+        raise argparse.ArgumentTypeError(f"{rule}, but is a {type(found).__name__}")
+    return found
 
 
 def _names(text: str) -> list[str]:
@@ -83,7 +103,7 @@ def _command(commands: Any, run: Callable[[argparse.Namespace], None]) -> Callab
 
 
 def _files(add: Callable[..., Any], formats: tuple[str, ...], output: str | None) -> None:
-    add("input", metavar="IN" if output else "FILE", help="a file, a folder of Parquet, or a glob")
+    add("input", metavar="IN" if output else "FILE", help="a file, a folder or a glob; or its URL")
     if output:
         add("output", metavar="OUT", help=output)
     add("--column", action=_OneColumn, help="needed if several hold lists of numbers")
@@ -92,6 +112,11 @@ def _files(add: Callable[..., Any], formats: tuple[str, ...], output: str | None
     if "libsvm" in formats:
         add("--multilabel", action="store_true", help="a libsvm line has any number of labels")
     add("--force", action="store_true", help="replace an output that exists")
+    for flag, text in [
+        ("--storage-options", "fsspec's options for URLs: a JSON object, or a file with one"),
+        ("--output-storage-options", "those for the output, if they differ"),
+    ]:
+        add(flag, type=_storage_options, metavar="JSON", help=text)
 
 
 def _streaming(add: Callable[..., Any], outputs: str, *overlong: str) -> None:
@@ -132,3 +157,13 @@ def parser() -> argparse.ArgumentParser:
     text = "the number in unused places (default: 0; -100 for labels); may be repeated"
     add("--fill", type=_fill, action=_Fills, default=0, metavar="[COLUMN=]N", help=text)
     return top
+
+
+def parsed(top: argparse.ArgumentParser, arguments: Sequence[str] | None) -> argparse.Namespace:
+    """As `parse_args`, which would quote the secrets after a misspelt `--storage-options`."""
+    options, rest = top.parse_known_args(arguments)
+    if flags := [found[0] for word in rest if (found := re.match(r"--?[A-Za-z][\w-]*", word))]:
+        top.error(f"unrecognized arguments: {flags[0]}")
+    if rest:
+        top.error(f"{len(rest)} too many arguments; put a glob or JSON in quotes")
+    return options

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import re
 import shutil
@@ -15,12 +14,24 @@ from typing import TypeVar
 
 from serrate import io
 from serrate.containers.sparse.formats import Csr
-from serrate.io.formats import RAGGED, SPARSE, as_path, format_of, named_format, size_of
+from serrate.io.atomic import require_parent
+from serrate.io.formats import (
+    RAGGED,
+    SPARSE,
+    as_path,
+    exists,
+    format_of,
+    is_folder,
+    named_format,
+    names_in,
+    size_of,
+)
 from serrate.io.libsvm import Libsvm
 from serrate.io.overlap import require_apart
 from serrate.io.ragged import open_rows
 from serrate.io.sources import Source
 from serrate.io.text import first_block
+from serrate.io.urls import Url
 
 T = TypeVar("T")
 READABLE = (*SPARSE, "libsvm", *RAGGED)
@@ -28,11 +39,23 @@ READABLE = (*SPARSE, "libsvm", *RAGGED)
 _FEATURE = re.compile(rb"^[^#%\n]*\d:", re.MULTILINE)
 
 
+def resolve_paths(options: Namespace) -> None:
+    """From here on a URL carries its options, and shows no secret when it is printed."""
+    given = vars(options)
+    reading, writing = given.get("storage_options"), given.get("output_storage_options")
+    writing = reading if writing is None else writing
+    for name, settings in [("input", reading), ("output", writing), ("plot", writing)]:
+        if given.get(name) is not None:
+            given[name] = as_path(given[name], settings)
+
+
 def input_format(options: Namespace) -> str | None:
     """`None` for a folder or a glob. libsvm has no fixed extension, so its text is detected."""
     path = options.input
-    if options.format or os.path.isdir(path) or not os.path.lexists(path):
-        return options.format or (None if os.path.isdir(path) else named_format(path))
+    if options.format or is_folder(path):
+        return options.format or None
+    if not exists(path):
+        return named_format(path)
     if named_format(path) in (None, "text") and size_of(path):
         start = first_block(path)[:65536]
         if _FEATURE.search(start) and b"\0" not in start and b'"' not in start:
@@ -55,14 +78,13 @@ def rows_of(options: Namespace, column: str | None) -> Source:
     return open_rows(options.input, column, options.nulls, options.format)
 
 
-def require_free(path: str, options: Namespace, is_folder: bool = False) -> None:
+def require_free(path: str, options: Namespace, of_parts: bool = False) -> None:
     """Refuse an output that exists or overlaps the input, before any work is done."""
-    target = os.path.realpath(path)
-    if not os.path.isdir(os.path.dirname(target)):
-        raise FileNotFoundError(errno.ENOENT, "No folder exists for", path)
-    require_apart(path, as_path(options.input), is_folder)
-    exists = os.path.lexists(path) or os.path.exists(target)  # `file/` is resolved to `file`
-    if exists and not options.force and (not os.path.isdir(target) or os.listdir(target)):
+    require_parent(path)
+    require_apart(path, options.input, of_parts)
+    target = path if isinstance(path, Url) else os.path.realpath(path)  # `file/` becomes `file`
+    is_there = not options.force and any(map(exists, {path, target}))
+    if is_there and (not is_folder(target) or names_in(target)):
         raise FileExistsError(f"{path} exists; pass --force to replace it")
 
 

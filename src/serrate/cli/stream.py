@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from serrate.cli.files import progress, require_free, rows_of
 from serrate.containers.ragged import Ragged
 from serrate.io import aligned, windows
-from serrate.io.atomic import writing_folder
+from serrate.io.drafts import drafting
 from serrate.io.formats import extensions, format_of, require
 from serrate.io.parts import as_kind, regrouped
 from serrate.io.sources import Source
@@ -42,7 +42,7 @@ def _started(
     options: Namespace, columns: Sequence[str | None], formats: tuple[str, ...]
 ) -> Iterator[_Run]:
     sources: list[Any] = [rows_of(options, column) for column in columns]
-    is_folder = (path := options.output).endswith(os.sep) or not any(extensions(path))
+    is_folder = (path := options.output).endswith((os.sep, "/")) or not any(extensions(path))
     format = "parquet" if is_folder else format_of(path, None, formats, "")
     require_free(path, options, is_folder)
     windows.require_one_level(as_kind(None, sources[0].survey[1]))
@@ -90,8 +90,8 @@ def _write(run: _Run, job: Job, window: int, made: str) -> None:
         return done.rows
 
     if run.is_folder:
-        with writing_folder(path, run.options.force) as folder:
-            write = functools.partial(windows.write_part, job, folder, window)
+        with drafting(path, run.options.force) as draft:
+            write = functools.partial(windows.write_part, job, draft, window)
             with progress(_each_window(run, write, window), rows, count) as results:
                 collections.deque(results, 0)
     else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,9 +18,9 @@ from serrate.dask import packing
 from serrate.dask.partitioned import Partitioned, with_known_shape
 from serrate.dispatch import arguments
 from serrate.io import aligned, windows
-from serrate.io.atomic import part_in, writing_folder
-from serrate.io.formats import Path, as_path
-from serrate.io.overlap import require_apart
+from serrate.io.drafts import Draft, drafting
+from serrate.io.formats import Options, Path, as_path
+from serrate.io.overlap import is_same, require_apart
 from serrate.io.writers import write_rows
 from serrate.ragged.padding import pad
 from serrate.sparse.products import matmul
@@ -40,8 +39,9 @@ def _padded(x: ragged.Ragged, length: Any, numbers: Any, **options: Any) -> Any:
     return pad(x, length, **options)
 
 
-def _write(folder: str, column: str, number: int, x: ragged.Ragged) -> None:
-    write_rows(part_in(folder, number), "parquet", column, [x])
+def _write(draft: Draft, column: str, number: int, x: ragged.Ragged) -> None:
+    with draft.part(number) as path:
+        write_rows(path, "parquet", column, [x])
 
 
 class Ragged(Partitioned, of=ragged.Ragged):
@@ -60,17 +60,24 @@ class Ragged(Partitioned, of=ragged.Ragged):
         return self.map_partitions(_padded, length, numbers, **options)
 
     @named("dask.Ragged.to_parquet")
-    def to_parquet(self, path: Path, column: str = "values", *, overwrite: bool = False) -> None:
+    def to_parquet(
+        self,
+        path: Path,
+        column: str = "values",
+        *,
+        overwrite: bool = False,
+        storage_options: Options = None,
+    ) -> None:
         """Write a folder with a file for each partition. It appears whole or not at all.
 
         With `overwrite`, it may be the very folder that the rows are read from.
         """
-        path, overwrite = as_path(path), checks.flag(overwrite, "overwrite")
+        path, overwrite = as_path(path, storage_options), checks.flag(overwrite, "overwrite")
         for source in self._inputs:
-            if not (overwrite and os.path.realpath(source) == os.path.realpath(path)):
+            if not (overwrite and is_same(source, path)):
                 require_apart(path, source, is_folder=True)
-        with writing_folder(path, overwrite) as folder:
-            write = functools.partial(_write, folder, column)
+        with drafting(path, overwrite) as draft:
+            write = functools.partial(_write, draft, column)
             dask.compute(*self._each(write, range(self.npartitions)))
 
     @named("dask.Ragged.pack_to_parquet")
@@ -83,14 +90,15 @@ class Ragged(Partitioned, of=ragged.Ragged):
         overlong: str = "error",
         window: int = windows.WINDOW,
         overwrite: bool = False,
+        storage_options: Options = None,
     ) -> windows.Totals:
         """Pack each `window` rows as `sr.ragged.pack` does, into a folder of Parquet files.
 
         The result depends on neither the partitions nor the workers. Returns the numbers of
         `rows` and `bins`, and of the elements `kept`, `cut` and `filled`.
         """
-        layout = aligned.one_column(fill)
-        return packing.write([self], layout, as_path(path), capacity, overlong, window, overwrite)
+        layout, path = aligned.one_column(fill), as_path(path, storage_options)
+        return packing.write([self], layout, path, capacity, overlong, window, overwrite)
 
 
 @named("dask.pack_to_parquet")
@@ -103,6 +111,7 @@ def pack_to_parquet(
     overlong: str = "error",
     window: int = windows.WINDOW,
     overwrite: bool = False,
+    storage_options: Options = None,
 ) -> windows.Totals:
     """As `Ragged.pack_to_parquet`, for named columns whose rows have the same lengths.
 
@@ -118,7 +127,8 @@ def pack_to_parquet(
             raise TypeError(f"{rule}, but maps {name!r} to {checks.describe(x)}")
     ids, fills = (0, fill) if isinstance(fill, Mapping) else (fill, {})
     layout, lazy = aligned.named_columns(list(columns), ids, fills), list(columns.values())
-    return packing.write(lazy, layout, as_path(path), capacity, overlong, window, overwrite)
+    path = as_path(path, storage_options)
+    return packing.write(lazy, layout, path, capacity, overlong, window, overwrite)
 
 
 class Csr(Partitioned, of=formats.Csr):

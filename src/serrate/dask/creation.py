@@ -18,7 +18,7 @@ from serrate.containers.foreign import asragged
 from serrate.containers.sparse.native import assparse
 from serrate.dask.collections import Csr, Ragged
 from serrate.dask.tasks import read_partition, rows_of, task
-from serrate.io.formats import Path, as_path
+from serrate.io.formats import Options, Path, as_path
 from serrate.io.overlap import anchored
 from serrate.io.parts import as_kind
 from serrate.io.ragged import open_rows
@@ -50,13 +50,18 @@ def from_source(
 
 @named("dask.read_parquet")
 def read_parquet(
-    path: Path, column: str | None = None, *, nulls: str = "error", blocksize: int | str = BLOCKSIZE
+    path: Path,
+    column: str | None = None,
+    *,
+    nulls: str = "error",
+    blocksize: int | str = BLOCKSIZE,
+    storage_options: Options = None,
 ) -> Ragged:
     """What `sr.io.read_ragged` reads from Parquet, lazily. Workers must see the same paths.
 
     A partition is as many whole row groups as fit in `blocksize` once decoded, and at least one.
     """
-    source = open_rows(path := as_path(path), column, nulls, "parquet")
+    source = open_rows(path := as_path(path, storage_options), column, nulls, "parquet")
     assert isinstance(source, Parquets)
     return from_source(source, blocksize, [anchored(path)])
 

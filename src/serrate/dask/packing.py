@@ -12,7 +12,7 @@ from serrate.base import checks
 from serrate.dask.partitioned import Partitioned
 from serrate.io import windows
 from serrate.io.aligned import Layout
-from serrate.io.atomic import writing_folder
+from serrate.io.drafts import drafting
 from serrate.io.overlap import require_apart
 
 
@@ -48,7 +48,7 @@ def write(
     job(0, *(x._meta for x in columns))  # bad arguments fail here, and not on a worker
     for source in dict.fromkeys(source for x in columns for source in x._inputs):
         require_apart(path, source, is_folder=True)
-    with writing_folder(path, checks.flag(overwrite, "overwrite")) as folder:
+    with drafting(path, checks.flag(overwrite, "overwrite")) as draft:
         _require_equal_rows(columns, list(layout.fills))
-        step = functools.partial(windows.write_part, job, folder, window)
+        step = functools.partial(windows.write_part, job, draft, window)
         return windows.added(dask.compute(*by_window(columns, step, window)))

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from serrate.containers.offsets import first_true
 from serrate.containers.ragged import Ragged
 from serrate.io import aligned
-from serrate.io.atomic import part_in, writing
+from serrate.io.atomic import writing
 from serrate.io.costs import to_write_parquet
+from serrate.io.drafts import Draft
 from serrate.io.work import require_memory
 from serrate.io.writers import Batch, write_table
 from serrate.ragged.packing import pack
@@ -124,8 +125,9 @@ def write_file(path: str, format: str, rows: int, batches: Iterable[Batch]) -> N
             raise ValueError("the input changed while it was being read")
 
 
-def write_part(job: Job, folder: str, window: int, first: int, *columns: Ragged) -> Totals:
+def write_part(job: Job, draft: Draft, window: int, first: int, *columns: Ragged) -> Totals:
     """Write one window's file. It is idempotent, as Dask repeats the tasks of a dead worker."""
     batch, totals = job(first, *columns)
-    write_file(part_in(folder, first // window), "parquet", totals.bins, [batch])
+    with draft.part(first // window) as path:
+        write_file(path, "parquet", totals.bins, [batch])
     return totals
