@@ -5,8 +5,14 @@ from serrate.base.stored_names import fix_names as _fix_names
 
 _require("torch", "serrate.nn")
 
+from serrate.nn.convolution import (  # noqa: E402
+    OnValues,
+    SparseConv,
+    SparseConvTranspose,
+    SparseMaxPool,
+)
 from serrate.nn.embedding import EmbeddingBag  # noqa: E402
 
-__all__ = ["EmbeddingBag"]
+__all__ = ["EmbeddingBag", "OnValues", "SparseConv", "SparseConvTranspose", "SparseMaxPool"]
 
 _fix_names(__name__)

@@ -11,7 +11,7 @@ import numpy as np
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import INT64
 from serrate.base.memory import require_room
-from serrate.base.view import Arrays, Integers, Shape
+from serrate.base.view import Arrays, Integers
 from serrate.containers.plans import sent
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.pattern import Pattern
@@ -61,22 +61,6 @@ class Kept(NamedTuple):
     family: WeakSet[Neighbours]  # those of all the patterns that hold each other
 
 
-def _reached(vectors: list[Integers], sizes: Shape, window: Window) -> list[Integers]:
-    """The outputs that some input reaches. A window is a box, so one axis is taken at a time."""
-    wanted, now = (sizes[0], *window.output(sizes[1:])), list(sizes)
-    for axis, (kernel, stride, dilation, before, _) in enumerate(zip(*window), 1):
-        require_room([((len(sizes) + 3, kernel, len(vectors[0])), INT64)])
-        places = vectors[axis] + (before - np.arange(kernel)[:, None] * dilation)
-        outputs = places // stride
-        taps, sites = np.nonzero(
-            (places >= 0) & (outputs < wanted[axis]) & (outputs * stride == places)
-        )
-        vectors = [outputs[taps, sites] if i == axis else v[sites] for i, v in enumerate(vectors)]
-        now[axis] = wanted[axis]
-        vectors = entries.sort_entries(vectors, tuple(now)).vectors
-    return vectors
-
-
 def _closed_up(fine: Integers, coarse: Integers, span: int) -> tuple[Integers, Integers, int]:
     """Places along an axis, and its size, once no gap is wider than a window's `span`."""
     places, ranks = np.unique(np.concatenate([fine, coarse]), return_inverse=True)
@@ -107,24 +91,42 @@ def _keys(fine: Pattern, coarse: Pattern, window: Window) -> tuple[Integers, Int
     return sources, targets, shifts.ravel()
 
 
-def _built(fine: Pattern, coarse: Pattern, window: Window) -> Arrays:
-    host, taps = fine.host, math.prod(window.kernel)
-    require_room([((taps, 4), INT64)])
-    if fine.nnz and coarse.nnz:
-        memory = entries.builders_memory(host)
-        offsets, *views = host.patterns.neighbour_map(memory, *_keys(fine, coarse, window))
-        pairs = [sent(host, view.owner) for view in views]
-    else:
-        offsets, pairs = np.zeros(taps + 1, np.int64), [host.adopt(np.empty(0, np.int32))] * 2
-    wholes = (host.adopt(np.array([0, pattern.nnz])) for pattern in (fine, coarse))
-    return host.adopt(offsets), *pairs, *wholes
+def _no_pairs(host: Host, window: Window) -> Arrays:
+    none = host.adopt(np.empty(0, np.int32))
+    return host.adopt(np.zeros(math.prod(window.kernel) + 1, np.int64)), none, none
 
 
-def _output_pattern(fine: Pattern, window: Window) -> Pattern:
-    sizes = (fine.sizes[0], *window.output(fine.sizes[1:]))
-    vectors = _reached(fine.vectors(), fine.sizes, window) if fine.nnz else fine.vectors()
-    made = fine.of_sorted(vectors, sizes)
-    return Pattern(fine.host, tuple(fine.host.cacheable(*made.structure)) or made.structure, sizes)
+def _between(fine: Pattern, coarse: Pattern, window: Window) -> Arrays:
+    """The map to given sites."""
+    coarse.require_data()
+    if not (fine.nnz and coarse.nnz):
+        return _no_pairs(fine.host, window)
+    host, memory = fine.host, entries.builders_memory(fine.host)
+    offsets, *pairs = host.patterns.matching_pairs(memory, *_keys(fine, coarse, window))
+    return host.adopt(offsets), *(sent(host, view.owner) for view in pairs)
+
+
+def _by_stride(places: Integers, window: Window) -> Integers:
+    """The quotients of `[dims, n]`, above the remainders."""
+    quotients = [along // np.int64(stride) for along, stride in zip(places, window.stride)]
+    return np.vstack([*quotients, places - np.array(window.stride)[:, None] * quotients])
+
+
+def _outward(fine: Pattern, window: Window) -> tuple[Arrays, Pattern]:
+    """The map to all the sites that are reached, and those."""
+    host, sizes = fine.host, (fine.sizes[0], *window.output(fine.sizes[1:]))
+    (samples, *space), before = fine.vectors(), np.array(window.before)[:, None]
+    if not fine.nnz:
+        return _no_pairs(host, window), fine.of_sorted([samples, *space], sizes)
+    taps = np.indices(window.kernel).reshape(len(space), -1) * np.array(window.dilation)[:, None]
+    divided = _by_stride(space + before, window), _by_stride(taps, window).T
+    offsets, sources, outputs = host.patterns.reaching_pairs(
+        entries.builders_memory(host), *divided, np.array(sizes[1:])
+    )
+    sorting = entries.sort_entries([samples.take(sources.as_numpy()), *outputs], sizes)
+    targets = host.adopt(sorting.inverse().astype(sorting.firsts.dtype))
+    pairs = host.adopt(offsets), sent(host, sources.owner), targets
+    return pairs, fine.of_sorted(sorting.vectors, sizes)
 
 
 def neighbours(fine: Pattern, window: Window, coarse: Pattern | None) -> tuple[Neighbours, Pattern]:
@@ -139,11 +141,16 @@ def neighbours(fine: Pattern, window: Window, coarse: Pattern | None) -> tuple[N
     if max(window.padded(fine.sizes[1:])) > MAX_INDEX:
         found = f"is {window.padded(fine.sizes[1:])}"
         raise ValueError(f"each axis must be below 2**63 with its padding, but the space {found}")
-    coarse = coarse or _output_pattern(fine, window)
-    coarse.require_data()
-    arrays = _built(fine, coarse, window)
-    lasting = fine.host.cacheable(*arrays)
-    made = Neighbours(fine.host, lasting or arrays, None if coarse is fine else coarse)
+    require_room([((math.prod(window.kernel), 4 * len(window.kernel)), INT64)])
+    host = fine.host
+    if coarse:
+        pairs = _between(fine, coarse, window)
+    else:
+        pairs, coarse = _outward(fine, window)
+        coarse.structure = tuple(host.cacheable(*coarse.structure) or coarse.structure)
+    arrays = *pairs, *(host.adopt(np.array([0, pattern.nnz])) for pattern in (fine, coarse))
+    lasting = host.cacheable(*arrays)
+    made = Neighbours(host, lasting or arrays, None if coarse is fine else coarse)
     if lasting and len(kept.family) < MOST_MAPS:
         kept.own[key] = made
         kept.family.add(made)

@@ -38,7 +38,7 @@ from serrate.backends.cpu.kernels.packing import best_fit
 from serrate.backends.cpu.kernels.patterns import compress, coordinates, narrow, row_spans
 from serrate.backends.cpu.kernels.product_entries import product_entries
 from serrate.backends.cpu.kernels.selections import true_positions
-from serrate.backends.cpu.kernels.sites import neighbour_map
+from serrate.backends.cpu.kernels.sites import matching_pairs, reaching_pairs
 
 __all__ = [
     "RUN",
@@ -51,9 +51,10 @@ __all__ = [
     "draw_neighbours",
     "filtered",
     "longest_row",
+    "matching_pairs",
     "narrow",
-    "neighbour_map",
     "product_entries",
+    "reaching_pairs",
     "row_spans",
     "sort_cells",
     "true_positions",
