@@ -47,6 +47,13 @@ def exp(x: Expr, tail: Expr | None = None, *, doublings: int = 0) -> Expr:
     return fma(p, scale, scale) * power_of_two(rest_bits, x)
 
 
+def exp_of_negative(x: Expr) -> Expr:
+    """`exp` in half the steps, for a softmax's `x <= 0`. A result that would be subnormal is 0."""
+    p, _, k = _exp_parts(x)
+    scale = power_of_two(k, x)
+    return where(x < pick(x, -87, -708), 0, fma(p, scale, scale))
+
+
 def expm1(x: Expr) -> Expr:
     p, _, k = _exp_parts(at_least(at_most(x, pick(x, 89, 710)), -40))
     half = power_of_two(k - 1, x)  # 2**k itself overflows just before the result does

@@ -20,6 +20,7 @@ _OPERATORS = {
         for name in ("add", "sub", "mul", "neg", "xor", "lt", "le", "eq")
     },
     **{"div": operator.truediv, "and": operator.and_, "or": operator.or_, "fabs": abs},
+    "shr": operator.rshift,  # of a signed integer
 }
 _ON_BOOLS: dict[str, Any] = {"add": operator.xor, "sub": operator.xor, "neg": lambda x: x}
 _NUMPY_NAMES = {"asin": "arcsin", "atan": "arctan", "asinh": "arcsinh", "atanh": "arctanh"}

@@ -26,6 +26,7 @@ from serrate.base.dtypes import (
     DType,
 )
 from serrate.base.errors import UnfitValue
+from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Arrays, Shape, View, Views, beside
 
 # Temporaries that grow with elements times width are made for about this many numbers at a time.
@@ -122,6 +123,10 @@ class Operators(ABC):
         if not holds.all():
             raise UnfitValue(int(self.astype(holds, INT64).reshape(-1).argmin()), complaint)
         return x
+
+    def random_seed(self) -> Array:
+        """An integer with no axes, which a graph draws anew each time that it is run."""
+        raise NeedsData("every run of this graph would repeat one draw; pass seed=, traced or not")
 
     def quietly(self) -> AbstractContextManager[Any]:
         """On the arrays' device, with no warnings, gradients or changes of dtype."""

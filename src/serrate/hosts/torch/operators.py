@@ -45,6 +45,9 @@ class TorchOperators(Operators):
     def quietly(self) -> AbstractContextManager[Any]:
         return _Quietly(self._device)
 
+    def random_seed(self) -> Array:
+        return torch.randint(2**31, (), device=self._device)
+
     def arange(self, start: int, stop: int) -> Array:
         return torch.arange(start, stop, device=self._device)
 
