@@ -3,11 +3,25 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
+import zipfile
 
 import pytest
 
 import serrate as sr
+from tests.support.peers import need
+
+
+def zstd(content):
+    return need("pyarrow").compress(content, "zstd", asbytes=True)
+
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
 
 
 def libsvm(path):
@@ -55,6 +69,8 @@ ANY_TEXT = {
     "gzip in two members": lambda b: gzip.compress(b[:9]) + gzip.compress(b[9:]),
     "bzip2": bz2.compress,
     "xz": lzma.compress,
+    "Zstandard in two frames": lambda b: zstd(b[:9]) + zstd(b[9:]),
+    "zip": lambda b: zipped({"d/": b"", "d/x": b, "__MACOSX/d/._x": b"?"}),
     "blank lines": lambda b: b"\n" + b.replace(b"\n", b"\n\t\n\n"),
 }
 NUMBERS = {
@@ -89,6 +105,19 @@ def test_a_cut_or_damaged_archive_is_refused(saved, name, module):
     for broken in (b"", packed[:-3], packed[:20] + bytes([packed[20] ^ 16]) + packed[21:]):
         with pytest.raises(ValueError, match=rf"{name}\.GZ, line \d+: the file is cut off or dam"):
             read(saved(broken, f"{name}.GZ"))
+
+
+@pytest.mark.parametrize("name", ["x.txt.zst", "x.txt.zip"])
+def test_zstandard_and_zip_cut_off_anywhere_are_refused(saved, tmp_path, name):
+    sr.io.write_ragged(tmp_path / name, rows := [[1, 2]] * 9)
+    assert sr.io.read_ragged(tmp_path / name).tolist() == rows
+    whole = (tmp_path / name).read_bytes()
+    for size in range(4, len(whole), 3):
+        with pytest.raises(ValueError, match="cut off or damaged"):
+            sr.io.read_ragged(saved(whole[:size], name))
+    for broken in (zstd(b"1\n") + b"2\n", zipped({"a": b"1", "b": b"2"})):
+        with pytest.raises(ValueError, match=r"cut off or damaged|must hold one file"):
+            sr.io.read_ragged(saved(broken, name))
 
 
 def test_paths_that_are_no_file(tmp_path):

@@ -1,7 +1,10 @@
+import pickle
+
 import numpy as np
 import pytest
 
 import serrate as sr
+from tests.support.peers import need
 
 
 @pytest.fixture
@@ -75,6 +78,38 @@ def test_bad_arguments(read, options):
 
 
 def test_a_header_of_sizes_is_not_read_as_a_row(read):
-    with pytest.raises(ValueError, match="line 1: '1 4 3' may be a header"):
-        read("1 4 3 / 0,2 3:1", multilabel=True)
+    found = read("2 4 9 / 3,8 0:2 2:5 / 4 1:1", multilabel=True)
+    assert found.labels.tolist() == [[3, 8], [4]]
+    assert found.features.to_dense().tolist() == [[2, 0, 5, 0], [0, 1, 0, 0]]
+    for line, dense in {"0 1:7": [[0, 7]], "0 2:7": [[0, 7]]}.items():
+        assert read(f"1 2 1 / {line}", multilabel=True).features.to_dense().tolist() == dense
+    for text in ("2 4 3 / 0,2 3:1", "1 4 3 / 7 3:1"):
+        with pytest.raises(ValueError, match=r"line 1: as a header, it promises .* commas"):
+            read(text, multilabel=True)
+    with pytest.raises(ValueError, match="line 2: an index must be at most 4"):
+        read("1 4 3 / 0 5:1", multilabel=True)
     assert read("1,4,3 / 0 2 3:1", multilabel=True).labels.tolist() == [[1, 4, 3], [0, 2]]
+
+
+def test_weights(read):
+    with pytest.raises(ValueError, match=r"line 1: .* has 0; for label:weight pass weighted=True"):
+        read("1:0.5 2:3 4:6 / 0:2 3:7")
+    found = pickle.loads(pickle.dumps(read("1:0.5 2:3 4:6 / 0:2 3:7 / 5", weighted=True)))
+    features, labels, _, _ = found
+    assert (labels.tolist(), found.weights.tolist()) == ([1, 0, 5], [0.5, 2, 1])
+    assert features.to_dense().tolist() == [[0, 3, 0, 6], [0, 0, 7, 0], [0] * 4]
+    assert (read("1 1:1").weights, read("", weighted=True).weights.tolist()) == (None, [])
+    with pytest.raises(ValueError, match="both weighted and multilabel"):
+        read("1:1", weighted=True, multilabel=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*Text file input has been deprecated")
+def test_weights_are_written_as_xgboost_reads_them(tmp_path):
+    xgboost, x = need("xgboost"), sr.Csr.from_dense([[1, 0], [2, 3]])
+    given = {"qids": [4, 4], "weights": [0.5, 2], "zero_based": True}
+    sr.io.write_libsvm(path := tmp_path / "x.svm", x, [1, 0], **given)
+    ours, theirs = sr.io.read_libsvm(path, weighted=True), xgboost.DMatrix(f"{path}?format=libsvm")
+    assert ours.weights.tolist() == theirs.get_weight().tolist() == [0.5, 2]
+    assert ours.labels.tolist() == theirs.get_label().tolist() == [1, 0]
+    assert ours.features.to_dense().tolist() == theirs.get_data().toarray().tolist()
+    assert ours.qids.tolist() == [4, 4]

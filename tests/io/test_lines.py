@@ -50,11 +50,18 @@ def test_text(saved, any_blocks, content, expected, dtype):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b / 1,2", "line 1: 'a' is not a number"),
+        ("a,b / c,d", "line 1: 'a' is not a number"),
+        ("a,1 / 1,2", "line 1: 'a' is not a number; .* header=True"),
+        ("l 2 / 1 2", "line 1: 'l' is not a number"),
+        ("abc 4 7 / 1 2", "line 1: 'abc' is not a number"),
+        ("NA,NA / 1,2", "line 1: 'NA' is not a number"),
+        ("4kg / 1", "line 1: '4kg' is not a number"),
+        ("1 / a,b / 1", "line 2: 'a' is not a number"),
+        ('12,"1,500",3', "line 1: '1,500' has a comma in quotes; .* no thousands separator"),
         ("1 / 1,,2", "line 2: a number is missing beside ','"),
         ("1 / ,2", "line 2: a number is missing beside ','"),
         ("1 / 1,5;2,5", "line 2: commas and other separators are mixed"),
-        ('1 / "2,000"', "line 2: '\"2' is not a number"),
+        ('1 / "2,000"', "line 2: '2,000' has a comma in quotes"),
         ("1 / 1,5;", "line 2: commas and other separators are mixed"),
         ("1 / 1 2,000", "line 2: commas and other separators are mixed"),
         ("1 / 1,#N/A,3", "line 2: '#N/A' is not a number"),
@@ -185,7 +192,7 @@ def test_columns_are_refused_by_name(saved):
     path = saved('{"a": [1], "b": [2.0], "text": "x"}', "x.jsonl")
     for column, message in [
         (None, "choose a column"),
-        ("text", "'text' holds str"),
+        ("text", "'text' holds str from its first row"),
         ("c", "no column 'c'"),
     ]:
         with pytest.raises(ValueError, match=f"{message}.* are 'a', 'b'$"):

@@ -1,7 +1,7 @@
 """An S3 server and a web server on localhost. Import the fixtures `s3` and `web` where needed.
 
 S3 is moto's, unless `SERRATE_TEST_S3` has the endpoint of another store on this machine, which
-must accept `KEY` and `SECRET`. Every client gets that endpoint, so none can reach AWS.
+must accept `KEY` and `SECRET`. Every client gets that endpoint, so that none can reach AWS.
 """
 
 import contextlib
@@ -19,7 +19,8 @@ import pytest
 
 from tests.support.peers import need
 
-KEY, SECRET = "serrate-test-key", "serrate-test-secret"
+KEY = os.environ.get("SERRATE_TEST_S3_KEY", "serrate-test-key")
+SECRET = os.environ.get("SERRATE_TEST_S3_SECRET", "serrate-test-secret")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import importlib
 import os
 import re
 import shutil
@@ -12,7 +11,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from serrate.io import uploads
-from serrate.io.formats import COMPRESSIONS, exists, extensions, is_folder, names_in
+from serrate.io.archives import packed
+from serrate.io.formats import exists, is_folder, names_in
 from serrate.io.urls import Url
 
 _PART = re.compile(r"part\.\d+\.parquet")
@@ -48,22 +48,11 @@ def _drafting(path: str, target: str) -> Iterator[str]:
                 os.remove(draft)
 
 
-def _compressed(file: IO[bytes], path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    if not (compression := extensions(path)[1]):
-        return contextlib.nullcontext(file)
-    module = importlib.import_module(COMPRESSIONS[compression][0])
-    # gzip would record the draft's name and the time. Level 6 is its command's default.
-    opened: IO[bytes] = (
-        module.GzipFile("", "wb", 6, file, 0) if compression == ".gz" else module.open(file, "wb")
-    )
-    return opened
-
-
 @contextlib.contextmanager
 def writing(path: str) -> Iterator[IO[bytes]]:
     """A file that replaces `path` once the block ends well, compressed if its name says so."""
     place = uploads.writing(path) if isinstance(path, Url) else _writing(path)
-    with place as file, _compressed(file, path) as stream:
+    with place as file, packed(file, path) as stream:
         yield stream
 
 

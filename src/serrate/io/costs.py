@@ -18,7 +18,7 @@ from serrate.containers.ragged import Ragged
 from serrate.io.parts import taken_apart
 
 # What a number takes on its way through Python's objects and strings, at the most digits.
-NUMBER_BYTES = {"jsonl": 90, "text": 175, "libsvm": 220}
+NUMBER_BYTES = {"jsonl": 90, "json": 90, "text": 175, "libsvm": 220}
 _LIST_BYTES = 100
 
 

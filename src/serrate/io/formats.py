@@ -25,13 +25,21 @@ EXTENSIONS = {
     "parquet": (".parquet", ".pq", ".parq"),
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "jsonl": (".jsonl", ".ndjson"),
+    "json": (".json",),
     "text": (".txt", ".dat", ".csv", ".tsv"),
     "npy": (".npy",),
 }
-SPARSE, RAGGED = ("mtx", "npz"), ("parquet", "arrow", "jsonl", "text")
+SPARSE, RAGGED = ("mtx", "npz"), ("parquet", "arrow", "jsonl", "json", "text")
 BINARY = ("npz", "parquet", "arrow", "npy")
-# The standard library's module for each compression, and its magic bytes.
-COMPRESSIONS = {".gz": ("gzip", b"\x1f\x8b"), ".bz2": ("bz2", b"BZh"), ".xz": ("lzma", b"\xfd7zXZ")}
+# Each compression's magic bytes.
+COMPRESSIONS = {
+    ".gz": (b"\x1f\x8b",),
+    ".bz2": (b"BZh",),
+    ".xz": (b"\xfd7zXZ",),
+    ".zst": (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),  # pzstd starts with a frame to skip
+    ".zip": (b"PK\x03\x04",),
+}
+_CODECS = (".gzip", ".snappy", ".zstd", ".brotli", ".lz4")  # after `.parquet`, and within the file
 
 HIDDEN = (".", "_")  # how the names of drafts, checksums and markers start
 
@@ -68,6 +76,8 @@ def as_path(path: Any, storage_options: Options = None) -> str:
 def extensions(path: str) -> tuple[str, str]:
     """The format's extension and the compression's, in lower case. Either may be empty."""
     stem, last = os.path.splitext(os.path.normpath(path).lower())
+    if last in _CODECS and stem.endswith(".parquet"):
+        return ".parquet", ""
     return (os.path.splitext(stem)[1], last) if last in COMPRESSIONS else (last, "")
 
 
@@ -101,6 +111,11 @@ def size_of(path: str) -> int:
     return facts.st_size
 
 
+def location_of(path: str) -> str:
+    """The same file from any working folder, such as a worker's."""
+    return path if isinstance(path, Url) else os.path.abspath(path)
+
+
 def exists(path: str) -> bool:
     return path.kind() is not None if isinstance(path, Url) else os.path.lexists(path)
 
@@ -112,8 +127,11 @@ def is_folder(path: str) -> bool:
 def names_in(folder: str) -> list[str]:
     if not isinstance(folder, Url):
         return os.listdir(folder)
-    found = folder.listed("find", maxdepth=1, withdirs=True)
-    return [url.name for url in found if url.key.rstrip("/") != folder.key.rstrip("/")]
+    # Some object stores go on listing a folder whose last object is gone.
+    options = {} if folder.is_object_store else {"maxdepth": 1, "withdirs": True}
+    start = len(folder.key.rstrip("/")) + 1
+    names = (url.key[start:].partition("/")[0] for url in folder.listed("find", **options))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from serrate.io.costs import to_read_json
 from serrate.io.text import Fault
 from serrate.io.work import require_memory
 
-_LINE = re.compile(rb"^[ \t]*+(?![#\n]|//).+", re.MULTILINE)
+LINE = re.compile(rb"^[ \t]*+(?![#\n]|//).+", re.MULTILINE)
 _LONG = 1 << 20  # a shorter line needs too little memory to check
 # PyArrow judges these as Python does, unless an exponent has three digits.
 _NUMBERS = re.compile(rb"\[[-.0-9, ]*+(?:[eE](?:-|\+?+(?![0-9]{3}))[-.0-9, ]*+)*+\]")
@@ -42,18 +42,25 @@ def _real(text: str) -> float:
 _DECODER = json.JSONDecoder(object_pairs_hook=_fields, parse_float=_real)
 
 
+def decoded(text: bytes, what: str = "the line") -> Any:
+    if len(text) > _LONG:
+        require_memory(to_read_json(text), f"parsing a line of {len(text)} bytes")
+    try:
+        return _DECODER.decode(text.decode(errors="replace"))
+    except json.JSONDecodeError as error:
+        cause = f"{what} is not whole JSON: {error.msg} (character {error.colno})"
+        raise Fault(min(len(error.doc[: error.pos].encode()), len(text) - 1), cause) from None
+    except (ValueError, RecursionError) as error:
+        raise Fault(0, str(error)) from None
+
+
 def records_in(block: bytes) -> Iterator[tuple[int, Any]]:
     """Each line's position and parsed record, without blank lines and comments."""
-    for line in _LINE.finditer(block):
-        if (size := line.end() - line.start()) > _LONG:
-            require_memory(to_read_json(line[0]), f"parsing a line of {size} bytes")
+    for line in LINE.finditer(block):
         try:
-            record = _DECODER.decode(line[0].decode(errors="replace"))
-        except json.JSONDecodeError as error:
-            cause = f"the line is not whole JSON: {error.msg} (character {error.colno})"
-            raise Fault(line.start(), cause) from None
-        except (ValueError, RecursionError) as error:
-            raise Fault(line.start(), str(error)) from None
+            record = decoded(line[0])
+        except Fault as fault:
+            raise Fault(line.start(), fault.cause) from None
         yield line.start(), record
 
 

@@ -70,11 +70,12 @@ def write_libsvm(
     *,
     qids: Any = None,
     zero_based: bool = False,
+    weights: Any = None,
     storage_options: Options = None,
 ) -> None:
     """Write a sparse matrix and its rows' labels, atomically and exactly.
 
-    `labels` is a vector, or ragged for a multilabel file.
+    `labels` is a vector, or ragged for a multilabel file. `weights` are written as `label:weight`.
     """
     path, base = as_path(path, storage_options), 1 - checks.flag(zero_based, "zero_based")
     x = as_matrix(features, "features")
@@ -89,6 +90,11 @@ def write_libsvm(
         ids = _by_row(qids, "qids", rows)
         if ids.dtype.kind not in "iu" or (ids.lengths != 1).any() or ids.values.max() >= 2**63:
             raise ValueError(f"qids must have one int64 for each row, but is {ids}")
+    scales = Ragged.from_lengths([], np.zeros(rows, int))
+    if weights is not None:
+        scales = _as_read(_by_row(weights, "weights", rows), "weights")
+        if (scales.lengths != 1).any() or (labels.lengths != 1).any():
+            raise ValueError("with weights, each row must have one label and one weight")
     with writing(path) as file:
         for part in by_size(values):
             count = len(values[part].values) + len(labels[part].values)
@@ -96,6 +102,7 @@ def write_libsvm(
             indices = (columns[part].values.astype(np.int64) + base).tolist()
             fields = zip(
                 _joined(_words(labels[part].values), labels[part], ","),
+                _joined(map(":{}".format, _words(scales[part].values)), scales[part], ""),
                 _joined(map(" qid:{}".format, ids[part].values.tolist()), ids[part], ""),
                 _joined(
                     map(" {}:{}".format, indices, _words(values[part].values)), values[part], ""

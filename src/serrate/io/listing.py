@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import glob
 import itertools
+import json
 import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from serrate.io.formats import HIDDEN, named_format, opened
+from serrate.io.formats import HIDDEN, RAGGED, named_format, opened
 from serrate.io.urls import Url
 
 
@@ -76,11 +77,34 @@ def _remote(url: Url) -> tuple[bool, set[str], set[str]]:
     return is_pattern, {path for path in matches if not matches[path]}, set(files)
 
 
+def _saved_by_datasets(folder: str, below: set[str], format: str | None) -> list[str]:
+    """The shards that Hugging Face's `save_to_disk` lists. `map` leaves its caches beside them."""
+    start = len(folder.rstrip("/" + os.sep)) + 1
+    files = {file[start:].replace(os.sep, "/"): file for file in below}
+    if "dataset_dict.json" in files and not format:
+        splits = sorted(name.partition("/")[0] for name in files if name.endswith("/state.json"))
+        found = ", ".join(map(repr, splits))
+        raise ValueError(f"{folder} holds the splits {found}; add one of them to the path")
+    if "state.json" not in files or "dataset_info.json" not in files:
+        return []
+    with opened(files["state.json"]) as file:
+        try:
+            return [files[shard["filename"]] for shard in json.load(file)["_data_files"]]
+        except (KeyError, TypeError, ValueError) as error:
+            found = f"{files['state.json']} is damaged, or lists a file that is missing"
+            raise ValueError(f"{found}: {error}") from None
+
+
 def files_of(path: str, format: str | None) -> list[str]:
     """A file, the matches of a pattern, or what a folder holds of `format` or else of Parquet."""
     is_pattern, files, below = _remote(path) if isinstance(path, Url) else _local(path)
     files.update(file for file in below if _is_of(file, format or "parquet"))
+    may_be_saved = format == "arrow" or not (format or files)
+    if may_be_saved and not is_pattern and (shards := _saved_by_datasets(path, below, format)):
+        return shards
     if not files:
         cause = "No file matches" if is_pattern else f"No {format or 'parquet'} file is in"
+        if not format and not is_pattern and set(map(named_format, below)) & set(RAGGED):
+            cause = f"Pass format= to read other files. {cause}"
         raise FileNotFoundError(errno.ENOENT, cause, str(path))
     return sorted(files, key=_naturally)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from serrate.backends.cpu.kernels.marks import NO_BLANKS
 from serrate.base.memory import in_words
 from serrate.io.archives import compression_of
-from serrate.io.formats import size_of
+from serrate.io.formats import opened, size_of
 from serrate.io.text import Fault, blocks, place, shown
 from serrate.io.tokens import ALL, Tokens
 from serrate.io.work import require_memory
@@ -86,7 +86,8 @@ def _sizes(line: bytes, banner: list[str], end: int) -> Header:
 def _require_plausible(header: Header, path: str) -> None:
     size, line = size_of(path), place(path, header.end)
     # A number and what ends it take two bytes. Deflate packs at most 1032 bytes into one.
-    packing = {None: 1, "gzip": 1032}.get(compression_of(path))
+    with opened(path, 8) as file:
+        packing = {None: 1, ".gz": 1032}.get(compression_of(file))
     if packing and header.entries > (most := size * packing // (2 * header.width)):
         found = f"a file of {in_words(size)} holds at most {most}; it may be cut off"
         raise ValueError(f"{line}: the header promises {header.entries} entries, but {found}")

@@ -1,7 +1,11 @@
-"""Runs of rows on NumPy: their type, and cutting and joining them."""
+"""Runs of rows on NumPy: their type, and cutting and joining them.
+
+A column of plain numbers is an array, which counts here as rows with no levels.
+"""
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +19,7 @@ from serrate.dense.slicing import concat
 from serrate.io.work import require_memory
 
 Levels = Sequence[NDArray[Any]]  # offsets, outermost first
+_WIDER = ("int64", "uint64", "float64")
 
 
 class Kind(NamedTuple):
@@ -30,6 +35,31 @@ class Kind(NamedTuple):
     def admits(self, other: Kind) -> bool:
         return self == other or (other.dtype is None and other.levels <= self.levels)
 
+    def widened(self, other: Kind) -> Kind | None:
+        """The kind that holds the numbers of both exactly, if there is one."""
+        if self.admits(other) or other.admits(self):
+            return self if self.admits(other) else other
+        if self[:2] != other[:2] or not self.dtype or not other.dtype:
+            return None
+        dtypes = np.dtype(self.dtype), np.dtype(other.dtype)
+        if not all(dtype.kind in "iuf" for dtype in dtypes):
+            return None
+        wide = np.promote_types(*dtypes)
+        rounds = wide.kind == "f" and any(d.kind != "f" and d.itemsize == 8 for d in dtypes)
+        return None if rounds else self._replace(dtype=wide.name)
+
+
+def common_kind(kinds: Iterable[Kind], least: int = 1) -> Kind:
+    """For text: the first kind with elements, widened to the numbers of the others."""
+    distinct = list(dict.fromkeys(kinds))
+    filled = [kind for kind in distinct if kind.dtype]
+    if not filled:
+        return max(distinct, key=lambda kind: kind.levels, default=Kind(least, (), None))
+    if filled[0].dtype == "bool":
+        return filled[0]
+    dtypes = [kind.dtype for kind in filled if kind.dtype in _WIDER]
+    return filled[0]._replace(dtype=max(dtypes, key=_WIDER.index))
+
 
 def taken_apart(x: Ragged) -> tuple[NDArray[Any], Levels]:
     levels = []
@@ -37,6 +67,10 @@ def taken_apart(x: Ragged) -> tuple[NDArray[Any], Levels]:
         levels.append(x.offsets)
         x = x.values
     return x, levels
+
+
+def put_together(values: NDArray[Any], levels: Levels) -> Any:
+    return nested(values, levels) if levels else values
 
 
 def kind_of(x: Ragged) -> Kind:
@@ -50,14 +84,17 @@ def nbytes_of(x: Ragged) -> int:
 
 
 def as_kind(x: Ragged | None, kind: Kind) -> Ragged:
-    """`x`, which `kind` admits, with int64 offsets. `None` stands for no rows."""
+    """`x`, widened to `kind`, with int64 offsets. `None` stands for no rows."""
     values, levels = (np.empty(0), []) if x is None else taken_apart(x)
-    if x is not None and len(values) and all(level.dtype == np.int64 for level in levels):
+    is_ready = values.dtype == kind.dtype and all(level.dtype == np.int64 for level in levels)
+    if x is not None and len(values) and is_ready:
         return x
     if not len(values):
         values = np.empty((0, *kind.trailing), kind.dtype)
     deeper = [np.zeros(1, np.int64)] * (kind.levels - len(levels))
-    return nested(values, [*(level.astype(np.int64, copy=False) for level in levels), *deeper])
+    wide = [*(level.astype(np.int64, copy=False) for level in levels), *deeper]
+    rows: Ragged = put_together(values.astype(kind.dtype, copy=False), wide)
+    return rows
 
 
 def joined_levels(structures: Sequence[Levels]) -> Levels:
@@ -71,7 +108,8 @@ def joined_levels(structures: Sequence[Levels]) -> Levels:
 
 
 def joined(parts: Sequence[Ragged]) -> Ragged:
-    whole: Ragged = parts[0] if len(parts) == 1 else concat(list(parts))
+    join: Any = np.concatenate if isinstance(parts[0], np.ndarray) else concat
+    whole: Ragged = parts[0] if len(parts) == 1 else join(list(parts))
     return whole
 
 
@@ -102,12 +140,17 @@ def regrouped(parts: Iterable[Ragged], rows: int) -> Iterator[Ragged]:
         yield joined(held)
 
 
-def by_size(x: Ragged, size: int = 1 << 18) -> Iterator[slice]:
-    """Ranges that cover the rows, each with about `size` numbers and rows together."""
+def _work(x: Ragged) -> NDArray[np.int64]:
+    """The numbers and rows before each row."""
     values, levels = taken_apart(x)
-    ends = levels[0]
+    ends = levels[0] if levels else np.arange(len(x) + 1)
     for offsets in levels[1:]:
         ends = offsets[ends]
-    work = ends.astype(np.int64) * values[:1].size + np.arange(len(ends))
+    return ends.astype(np.int64) * values[:1].size + np.arange(len(ends))
+
+
+def by_size(*columns: Ragged, size: int = 1 << 18) -> Iterator[slice]:
+    """Ranges that cover the rows, each with about `size` numbers and rows together."""
+    work = functools.reduce(np.add, map(_work, columns))
     cuts = np.searchsorted(work, np.arange(0, work[-1], size))
-    return itertools.starmap(slice, itertools.pairwise(np.union1d(cuts, len(x)).tolist()))
+    return itertools.starmap(slice, itertools.pairwise(np.union1d(cuts, len(columns[0])).tolist()))

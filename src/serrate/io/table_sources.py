@@ -2,90 +2,166 @@
 
 from __future__ import annotations
 
-import abc
+import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from serrate.containers.ragged import Ragged, nested
-from serrate.io.columns import Column
+from serrate.containers.ragged import Ragged
+from serrate.io.arrow_errors import reading
+from serrate.io.arrow_files import ArrowFile
+from serrate.io.cells import held_in
+from serrate.io.json_cells import json_rows, texts_of
 from serrate.io.parts import (
     Kind,
     Levels,
     as_kind,
     by_size,
+    common_kind,
     joined_as,
     joined_levels,
+    kind_of,
     nbytes_of,
+    put_together,
+    regrouped,
     taken_apart,
 )
-from serrate.io.sources import Source, chosen_column
-from serrate.io.tables import ArrowFile, Footers, Group, kept_footers, row_groups
+from serrate.io.request import Held, Request
+from serrate.io.sources import Source
+from serrate.io.tables import Footers, Group, ParquetFile, batch_rows, kept_footers
 from serrate.io.urls import REQUESTS, Url
 from serrate.io.work import gathered, in_order, require_memory
 
 _JOIN_BYTES = 255 << 20  # so that even bits cannot outgrow a list's int32 offsets
+_JSON_ROWS = 1024  # at a time, as the footer does not say how long they are
 
 
 class _Tables(Source):
-    """`pieces` are the chosen column of each Arrow file, or of each Parquet row group."""
+    """The first file settles which columns are read."""
 
-    def __init__(self, files: list[str], format: str, column: str | None, nulls: bool) -> None:
-        self.files, self.format, self.column = files, format, column
-        self.null_rows_are_empty = nulls
-        self._kinds: dict[Kind, str] = {}  # each with the first file that has it
-        self.pieces = [piece for path in files for piece in self._pieces_of(path)]
-        self.kind = max(self._kinds, key=lambda kind: (kind.dtype is not None, kind.levels))
-        for kind, path in self._kinds.items():
-            if not self.kind.admits(kind):
-                found = f"{self._kinds[self.kind]} has {self.kind} and {path} has {kind}"
-                raise ValueError(f"column {self.column!r} must have one type, but {found}")
+    def __init__(self, files: list[str], format: str, request: Request) -> None:
+        self.files, self.format, self._request = files, format, request
+        self.null_rows_are_empty = request.null_rows_are_empty
+        self._kinds: dict[str, tuple[Kind, str]] = {}  # each with a file that has it
 
-    @abc.abstractmethod
-    def _pieces_of(self, path: str) -> Sequence[Any]: ...
+    def _opened(self, reader: Callable[..., Any]) -> Iterator[Any]:
+        open_file = functools.partial(reader, is_ragged=self._request.is_ragged)
+        if isinstance(self.files[0], Url):
+            return in_order(open_file, self.files, REQUESTS)
+        return map(open_file, self.files)
 
-    def _choose(self, path: str, columns: dict[str, Column]) -> str:
-        others = {name: None if c.kind else str(c.type) for name, c in columns.items()}
-        self.column = chosen_column(path, self.column, others)
-        self._kinds.setdefault(columns[self.column].kind or Kind(1, (), None), path)
-        return self.column
+    def _choose(self, path: str, held: Mapping[str, Held]) -> None:
+        self.names = self._request.chosen(path, held)
+        self._request = self._request._replace(names=self.names)
 
-    @functools.cached_property
-    def survey(self) -> tuple[int, Kind]:
-        return sum(piece.rows for piece in self.pieces), self.kind
+    def _widen(self, name: str, kind: Kind, path: str) -> None:
+        known, other = self._kinds.get(name, (kind, path))
+        if not (wide := known.widened(kind)):
+            found = f"{other} has {known} and {path} has {kind}"
+            raise ValueError(f"column {name!r} must have one type, but {found}")
+        self._kinds[name] = wide, other if wide == known else path
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [self._kinds[name][0] for name in self.names]
 
 
 class Arrows(_Tables):
-    def _pieces_of(self, path: str) -> list[ArrowFile]:
-        return [ArrowFile(path, self._choose)]
+    def __init__(self, files: list[str], request: Request) -> None:
+        super().__init__(files, "arrow", request)
+        self._files = []
+        for file in self._opened(ArrowFile):
+            self._choose(file.path, {name: each.held for name, each in file.columns.items()})
+            for name in self.names:
+                self._widen(name, file.columns[name].kind, file.path)
+            self._files.append(file)
 
-    def _batches(self, join_bytes: int) -> Iterator[Ragged]:
-        for piece in self.pieces:
-            yield from piece.read(self.null_rows_are_empty, join_bytes)
+    @functools.cached_property
+    def rows(self) -> int:
+        return sum(file.rows for file in self._files)
 
-    def parts(self) -> Iterator[Ragged]:
-        """Batches are cut up, as one may be the whole file and the caller may copy a part."""
-        return (as_kind(x[rows], self.kind) for x in self._batches(0) for rows in by_size(x))
+    def _batches(self, join_bytes: int) -> Iterator[list[Any]]:
+        for file in self._files:
+            yield from file.read(self.names, self.null_rows_are_empty, join_bytes)
 
-    def read(self) -> Ragged:
-        return joined_as(gathered(self._batches(_JOIN_BYTES), nbytes_of, self.files[0]), self.kind)
+    def batches(self) -> Iterator[list[Any]]:
+        """They are cut up, as one may be the whole file and the caller may copy a part."""
+        for batch in self._batches(0):
+            for rows in by_size(*batch):
+                yield [as_kind(x[rows], kind) for x, kind in zip(batch, self.kinds)]
+
+    def read(self) -> list[Any]:
+        every = self._batches(_JOIN_BYTES)
+        batches = gathered(every, lambda batch: sum(map(nbytes_of, batch)), self.files[0])
+        return [joined_as([b[i] for b in batches], kind) for i, kind in enumerate(self.kinds)]
 
 
 class Parquets(_Tables):
-    def _pieces_of(self, path: str) -> list[Group]:
-        return row_groups(path, self._choose)
+    """`groups` has each column's row groups."""
 
-    def parts(self) -> Iterator[Ragged]:
-        footers = kept_footers()
-        for group in self.pieces:
-            for part in group.read(self.null_rows_are_empty, footers):
-                yield as_kind(part, self.kind)
+    def __init__(self, files: list[str], request: Request) -> None:
+        super().__init__(files, "parquet", request)
+        self._footers = kept_footers()
+        self.groups: dict[str, list[Group]] = {}
+        for file in self._opened(ParquetFile):
+            self._choose(file.path, {name: self._held(file, name) for name in file.columns})
+            for name in self.names:
+                groups, kind = file.groups(name), file.columns[name].kind
+                if file.columns[name].is_json:
+                    groups, kind = self._surveyed(groups)
+                self._widen(name, kind, file.path)
+                self.groups.setdefault(name, []).extend(groups)
+        self.pieces, self.kind = self.groups[self.names[0]], self.kinds[0]
 
-    def read(self) -> Ragged:
-        return read_groups(self.pieces, self.kind, self.null_rows_are_empty)
+    def _held(self, file: ParquetFile, name: str) -> Held:
+        column, wanted = file.columns[name], self._request.names
+        if not column.is_json or (wanted and name not in wanted):
+            return column.held
+        held = Held("null")
+        for group in file.groups(name)[:1]:
+            arrays = group.arrays(self._footers, _JSON_ROWS)
+            with reading(group.place), contextlib.closing(arrays):
+                held = held_in(cell for a in itertools.islice(arrays, 1) for cell in texts_of(a))
+        levels = 1 if wanted and held.words == "null" else held.levels or None
+        return Held(f"JSON {held.words}", levels, is_second=True)
+
+    def _surveyed(self, groups: list[Group]) -> tuple[list[Group], Kind]:
+        """Only reading a column of JSON shows its kind, and how many numbers it may have."""
+        kinds, slots = [], []
+        for group in groups:
+            first, count = group.first, group.rows
+            with reading(group.place):
+                for array in group.arrays(self._footers, _JSON_ROWS):
+                    x = json_rows(array, group.column, self.null_rows_are_empty, first)
+                    kinds.append(x if isinstance(x, Kind) else kind_of(x))
+                    count += sum(map(len, texts_of(array))) // 2
+                    first += len(array)
+            slots.append(count)
+        kind = common_kind(kinds)
+        return [
+            group._replace(column=group.column._replace(kind=kind), slots=count)
+            for group, count in zip(groups, slots)
+        ], kind
+
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.pieces)
+
+    def batches(self) -> Iterator[list[Any]]:
+        for groups in zip(*self.groups.values()):
+            rows, empty = batch_rows(groups), self.null_rows_are_empty
+            columns = (regrouped(g.read(empty, self._footers, rows), rows) for g in groups)
+            for batch in zip(*columns, strict=True):
+                yield list(map(as_kind, batch, self.kinds))
+
+    def read(self) -> list[Any]:
+        return [
+            read_groups(groups, kind, self.null_rows_are_empty, self._footers)
+            for groups, kind in zip(self.groups.values(), self.kinds)
+        ]
 
 
 def read_groups(
@@ -118,4 +194,7 @@ def read_groups(
         levels += structures
     if not levels:
         return as_kind(None, kind)
-    return nested(numbers[:count].reshape(-1, *kind.trailing), joined_levels(levels))
+    rows_read: Ragged = put_together(
+        numbers[:count].reshape(-1, *kind.trailing), joined_levels(levels)
+    )
+    return rows_read

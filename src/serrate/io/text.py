@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import io
+import itertools
 import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -22,8 +22,10 @@ T = TypeVar("T")
 # The fastest of 256 KiB to 2 MiB on a Matrix Market file, since Python has work for each block.
 BLOCK_BYTES = 2 << 20
 LONGEST_LINE = 1 << 30
+_START_BYTES = 16 << 20
 
 _LINE_END = re.compile(rb"\r\r?\n|\r")  # Windows turns a CRLF that is written as text into CR CR LF
+_DAMAGE = ("LZMAError", "BadZipFile", "ArrowInvalid")  # of modules that may not be imported
 
 
 class Fault(Exception):
@@ -44,13 +46,15 @@ def shown(text: bytes) -> str:
 
 def _chunks(path: str) -> Iterator[bytes]:
     with unpacked(path) as file:
-        start = file.read(3)
-        if not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            yield start.removeprefix(codecs.BOM_UTF8) + file.read(BLOCK_BYTES)
-            yield from iter(lambda: file.read(BLOCK_BYTES), b"")
-            return
-    with unpacked(path) as file, io.TextIOWrapper(file, "utf-16", newline="") as decoded:
-        yield from map(str.encode, iter(lambda: decoded.read(BLOCK_BYTES), ""))
+        start = file.read(2)
+        chunks = itertools.chain(
+            [start + file.read(BLOCK_BYTES)], iter(lambda: file.read(BLOCK_BYTES), b"")
+        )
+        if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            yield from map(str.encode, codecs.iterdecode(chunks, "utf-16"))
+        else:
+            yield next(chunks).removeprefix(codecs.BOM_UTF8)
+            yield from chunks
 
 
 def _with_line_feeds(block: bytes) -> bytes:
@@ -63,14 +67,14 @@ def _with_line_feeds(block: bytes) -> bytes:
 def _whole_lines(path: str) -> Iterator[bytes]:
     pending: list[Any] = []
     for chunk in _chunks(path):
-        cut = 0  # a short chunk is the last
-        if len(chunk) >= BLOCK_BYTES:
+        cut = 0  # a short chunk is the last, or is UTF-16 that has shrunk
+        if 4 * len(chunk) >= BLOCK_BYTES:
             cut = chunk.rfind(b"\n") + 1 or chunk.rstrip(b"\r").rfind(b"\r") + 1
         if cut:
             yield _with_line_feeds(b"".join([*pending, memoryview(chunk)[:cut]]))
             pending.clear()
         pending.append(chunk[cut:])
-        if len(pending) * BLOCK_BYTES > LONGEST_LINE:
+        if len(pending) * len(chunk) > LONGEST_LINE:
             raise EOFError("a line must be shorter than 1 GiB")
     if last := _with_line_feeds(b"".join(pending)):
         yield last if last.endswith(b"\n") else last + b"\n"
@@ -86,7 +90,7 @@ def blocks(path: str, skip: int = 0) -> Generator[tuple[int, bytes], None, None]
             start += len(block)
     except Exception as error:
         damage = (EOFError, OSError, UnicodeError, zlib.error)
-        is_damage = isinstance(error, damage) or type(error).__name__ == "LZMAError"
+        is_damage = isinstance(error, damage) or type(error).__name__ in _DAMAGE
         if not is_damage or getattr(error, "errno", None):
             raise
         cause = f"the file is cut off or damaged from about here on: {error}"
@@ -102,6 +106,14 @@ def parsed(path: str, parse: Callable[[bytes], T], start: int = 0) -> Iterator[t
                 start += size
     except Fault as fault:
         raise fault.located(path, start) from None
+
+
+def first_lines(path: str) -> Generator[tuple[int, bytes], None, None]:
+    """Each line after its position, until they are too long for a look at the file's start."""
+    for start, block in blocks(path):
+        yield from ((start + line.start(), line[0]) for line in re.finditer(rb".*\n", block))
+        if start + len(block) > _START_BYTES:
+            return
 
 
 def first_block(path: str) -> bytes:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
 
-from serrate.containers.ragged import Ragged, nested
+from serrate.containers.ragged import Ragged
 from serrate.io import costs
 from serrate.io.atomic import writing
 from serrate.io.formats import extensions, require
-from serrate.io.parts import by_size, taken_apart
+from serrate.io.parts import by_size, put_together, taken_apart
 from serrate.io.work import require_memory
 
 Batch = Mapping[str, Any]  # each column is a Ragged, or an array with an item for each row
 
 # The numbers in a row group: enough to compress well, and few enough for a Dask partition.
 GROUP_NUMBERS = 1 << 22
+_ENCODE = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def write_table(file: IO[bytes], format: str, batches: Iterable[Batch]) -> None:
@@ -30,6 +33,8 @@ def write_table(file: IO[bytes], format: str, batches: Iterable[Batch]) -> None:
     def column(rows: Any) -> Any:
         if isinstance(rows, Ragged):  # more tools read lists than large lists from Parquet
             return to_arrow(rows, np.int32 if format == "parquet" else np.int64)
+        if rows.dtype.kind in "mM":
+            return pyarrow.array(rows)
         return to_arrow(Ragged(rows, [0, len(rows)]), np.int64).values
 
     def table_of(batch: Batch) -> Any:
@@ -54,41 +59,88 @@ def write_table(file: IO[bytes], format: str, batches: Iterable[Batch]) -> None:
             table = next(tables, None)
 
 
-def _text(x: Ragged, path: str) -> Iterable[str]:
-    separator = {".csv": ",", ".tsv": "\t"}.get(extensions(path)[0], " ")
+def _separator(path: str, otherwise: str) -> str:
+    return {".csv": ",", ".tsv": "\t"}.get(extensions(path)[0], otherwise)
+
+
+def _numbers(batch: Batch, path: str) -> Iterable[str]:
+    """A line of numbers for each row of the one column."""
+    (x,), separator = batch.values(), _separator(path, " ")
     x = x.with_values(x.values.astype(np.uint8)) if x.dtype == bool else x
     return (separator.join(map(repr, row)) for row in x.tolist())
 
 
-def _writable(x: Ragged, format: str) -> Ragged:
+def _records(batch: Batch) -> Iterable[str]:
+    return (_ENCODE(dict(zip(batch, row))) for row in zip(*(x.tolist() for x in batch.values())))
+
+
+def _table(rows: Iterable[Iterable[str]], path: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=_separator(path, "\t"), lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _writable(x: Any, format: str) -> Any:
     values, levels = taken_apart(x)
     if values.dtype.kind == "c":
         raise TypeError(f"{format} cannot hold {values.dtype}; write the two parts as real numbers")
-    if format == "text" and len(levels) + values.ndim > 2:
-        raise ValueError(
-            "text holds one level of plain numbers; write Parquet, Arrow or JSON Lines"
-        )
-    if x.dtype.name != "bfloat16":
+    if values.dtype.kind in "mM" and format not in ("parquet", "arrow"):
+        raise TypeError(f"{format} cannot hold {values.dtype}; write Parquet or Arrow, or integers")
+    if values.dtype.name != "bfloat16":
         return x
     require_memory(4 * values.size, f"widening {values.size} numbers to float32")
-    return nested(values.astype(np.float32), levels)
+    return put_together(values.astype(np.float32), levels)
+
+
+def _cut(batches: Iterable[Batch], format: str) -> Iterator[Batch]:
+    size = GROUP_NUMBERS if format == "parquet" else GROUP_NUMBERS >> 4
+    for given in batches:
+        batch = {name: _writable(x, format) for name, x in given.items()}
+        if format == "arrow" or not any(map(len, batch.values())):  # one batch can be mapped
+            yield batch
+        else:
+            for rows in by_size(*batch.values(), size=size):
+                yield {name: x[rows] for name, x in batch.items()}
+
+
+def _write_lines(
+    file: IO[bytes], path: str, format: str, batches: Iterable[Batch], is_bare: bool
+) -> None:
+    has_rows = False
+    for number, batch in enumerate(batches):
+        longest = max(x.max_length if isinstance(x, Ragged) else 1 for x in batch.values())
+        nbytes = sum(costs.to_write_lines(x, format) for x in batch.values())
+        require_memory(nbytes, f"writing a row of length {longest} as {format}", "; write Arrow")
+        if format == "json":
+            if text := ",\n".join(_records(batch)):
+                file.write(((",\n" if has_rows else "[\n") + text).encode())
+                has_rows = True
+        elif format == "jsonl" or is_bare:
+            lines = _records(batch) if format == "jsonl" else _numbers(batch, path)
+            file.write("\n".join(itertools.chain(lines, [""])).encode())
+        else:
+            cells = zip(*(map(_ENCODE, x.tolist()) for x in batch.values()))
+            file.write(_table(cells if number else itertools.chain([batch], cells), path))
+    if format == "json":
+        file.write(b"\n]\n" if has_rows else b"[]\n")
+
+
+def write_batches(path: str, format: str, batches: Iterable[Batch], is_bare: bool = False) -> None:
+    """Text is a table with a header, or if `is_bare` the numbers of one column."""
+    with writing(path) as file:
+        if format in ("parquet", "arrow"):
+            write_table(file, format, _cut(batches, format))
+        else:
+            _write_lines(file, path, format, _cut(batches, format), is_bare)
 
 
 def write_rows(path: str, format: str, column: str, parts: Iterable[Ragged]) -> None:
     """Write one column. There must be a part, if only an empty one, to give the type."""
-    parts = (_writable(part, format) for part in parts)
-    if format != "arrow":  # one batch can be mapped without a copy
-        size = GROUP_NUMBERS if format == "parquet" else GROUP_NUMBERS >> 4
-        parts = (x[rows] for x in parts for rows in (by_size(x, size) if len(x) else [slice(0)]))
-    with writing(path) as file:
-        if format in ("parquet", "arrow"):
-            write_table(file, format, ({column: part} for part in parts))
-            return
-        encode = json.JSONEncoder(separators=(",", ":")).encode
-        for x in parts:
-            what = f"writing a row of length {x.max_length} as {format}"
-            require_memory(costs.to_write_lines(x, format), what, "; write Arrow")
-            lines = (
-                _text(x, path) if format == "text" else (encode({column: r}) for r in x.tolist())
-            )
-            file.write("\n".join(itertools.chain(lines, [""])).encode())
+
+    def batch_of(x: Ragged) -> Batch:
+        if format == "text" and (isinstance(x.values, Ragged) or x.values.ndim > 1):
+            rule = "text holds one level of plain numbers"
+            raise ValueError(f"{rule}; write Parquet, Arrow or JSON Lines")
+        return {column: x}
+
+    write_batches(path, format, map(batch_of, parts), is_bare=True)
