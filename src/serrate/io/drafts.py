@@ -37,6 +37,7 @@ def drafting(path: str, overwrite: bool) -> Iterator[Draft]:
             pass
         try:
             yield Draft(folder)
-        finally:
+        except BaseException:  # else it goes last, or a repeated task might remove a needed part
             with contextlib.suppress(OSError):  # which would hide the run's own error
                 mark.call(mark.fs.rm_file, mark.key)
+            raise
