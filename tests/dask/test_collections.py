@@ -3,6 +3,7 @@
 import functools
 import os
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -264,3 +265,25 @@ def test_columns_that_cannot_be_packed_together_are_named(tmp_path):
         with pytest.raises(kind, match=f"^dask.pack_to_parquet: .*{message}"):
             sd.pack_to_parquet(columns, tmp_path / "out", 4, window=2)
     assert not os.listdir(tmp_path)
+
+
+def test_writing_holds_few_partitions_and_runs_no_task_twice(tmp_path):
+    held, calls, most = weakref.WeakValueDictionary(), [], 0
+
+    def made(x, shift, numbers):
+        nonlocal most
+        calls.append(int(numbers[0]))
+        held[calls[-1]] = values = x.values + shift
+        most = max(most, len(held))
+        return x.with_values(values)
+
+    x, shift = (
+        sr.Ragged(np.arange(400), np.arange(401)),
+        dask.delayed(lambda: calls.append(-1) or 1),
+    )
+    rows = sd.from_ragged(x, 40).map_partitions(made, shift(), da.arange(400, chunks=7), meta=x)
+    with dask.config.set(num_workers=1):
+        rows.pack_to_parquet(tmp_path / "out", 1, window=6)
+    assert sr.io.read_ragged(tmp_path / "out", "values").values.tolist() == list(range(1, 401))
+    assert sorted(calls) == [-1, *range(0, 400, 10)]
+    assert most <= 7  # a round has 48 rows

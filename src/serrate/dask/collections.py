@@ -16,6 +16,7 @@ from serrate.containers import ragged
 from serrate.containers.sparse import formats
 from serrate.dask import packing
 from serrate.dask.partitioned import Partitioned, with_known_shape
+from serrate.dask.rounds import computed
 from serrate.dispatch import arguments
 from serrate.io import aligned, windows
 from serrate.io.drafts import Draft, drafting
@@ -78,7 +79,7 @@ class Ragged(Partitioned, of=ragged.Ragged):
                 require_apart(path, source, is_folder=True)
         with drafting(path, overwrite) as draft:
             write = functools.partial(_write, draft, column)
-            dask.compute(*self._each(write, range(self.npartitions)))
+            computed(self._each(write, range(self.npartitions)))
 
     @named("dask.Ragged.pack_to_parquet")
     def pack_to_parquet(

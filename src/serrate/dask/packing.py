@@ -6,10 +6,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
-
 from serrate.base import checks
 from serrate.dask.partitioned import Partitioned
+from serrate.dask.rounds import computed
 from serrate.io import windows
 from serrate.io.aligned import Layout
 from serrate.io.drafts import drafting
@@ -51,4 +50,4 @@ def write(
     with drafting(path, checks.flag(overwrite, "overwrite")) as draft:
         _require_equal_rows(columns, list(layout.fills))
         step = functools.partial(windows.write_part, job, draft, window)
-        return windows.added(dask.compute(*by_window(columns, step, window)))
+        return windows.added(computed(by_window(columns, step, window)))
