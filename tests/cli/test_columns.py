@@ -85,6 +85,7 @@ def test_no_rows_keep_their_columns(serrate, columns):
     [
         ("--columns a,b --window 2", 1, "but row 2 has 1 elements in 'a' and 2 in 'b'"),
         ("--columns a,deep", 1, "column 'deep' must have one ragged level"),
+        ("--columns a,n", 1, "column 'n' must have one ragged level, but holds int64"),
         ("--columns a,c", 1, "there is no column 'c'"),
         ("--columns a,a", 1, "column 'a' is named twice"),
         ("--columns a,segments", 1, "column 'segments' cannot be carried"),
@@ -98,7 +99,7 @@ def test_no_rows_keep_their_columns(serrate, columns):
 )
 def test_bad_columns_are_named(serrate, flags, status, message):
     a, b = [[1], [2], [3], [4, 5]], [[1], [2], [3, 4], [5]]
-    pq.write_table(pa.table({"a": a, "b": b, "deep": [[[1]]] * 4}), "in.parquet")
+    pq.write_table(pa.table({"a": a, "b": b, "deep": [[[1]]] * 4, "n": [1] * 4}), "in.parquet")
     assert message in serrate(f"pack in.parquet out --capacity 4 {flags}", status)
     assert os.listdir() == ["in.parquet"]
 

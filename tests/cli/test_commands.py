@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import serrate as sr
+from serrate.cli import main
 from tests.support.peers import need
 
 ROWS = [[1, 2, 3], [], [4], [5, 6, 7, 8, 9]]
@@ -80,6 +81,31 @@ def test_convert_through_every_format(serrate):
     assert sr.io.read_sparse("c.mtx").to_dense().tolist() == [[0.1, 0, 0], [0, 0, 4]]
 
 
+def test_a_header_that_could_be_data(serrate, capsys):
+    Path("x.csv").write_text("0,1\n5,7\n")
+    for flag, expected in [("--header", [[5, 7]]), ("--no-header", [[0, 1], [5, 7]])]:
+        serrate(f"pad x.csv x.npy --force {flag}")
+        assert np.load("x.npy").tolist() == expected
+    assert main(["pad", "x.csv", "y.npy"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert re.fullmatch("serrate pad: warning: x.csv: .* pass --header or --no-header", line)
+    serrate("convert x.csv x.arrow --header")
+    assert "--header is for text" in serrate("show x.arrow --header", 1)
+
+
+def test_a_time_in_a_title_is_no_libsvm_feature(serrate):
+    Path("x.csv").write_text("Baskets exported at 10:30\n5,7\n")
+    assert "1 rows, 2 elements" in serrate("show x.csv")
+
+
+def test_weights_stay_with_their_labels(serrate):
+    Path("x.txt").write_text("1:0.5 2:3 4:6\n0:2 3:7\n")
+    assert "pass --weighted" in serrate("show x.txt", 1)
+    assert "2 x 4, 3 stored" in serrate("show x.txt --weighted")
+    serrate("convert x.txt y.svm --weighted")
+    assert Path("y.svm").read_text() == Path("x.txt").read_text()
+
+
 @pytest.mark.parametrize("output", ["out.npy", "out.parquet", "out.arrow", "out"])
 def test_pad(serrate, monkeypatch, output):
     monkeypatch.setattr("serrate.cli.stream.GROUP_NUMBERS", 12)
@@ -148,6 +174,10 @@ def test_no_rows_make_an_empty_output(serrate):
         ("show rows.txt --format mtx", 1, "rows.txt, line 1: the file must start with"),
         ("show features.txt --format text", 1, "pass --format libsvm"),
         ("show features.txt --column a", 1, "--column is for"),
+        ("show features.txt --format libsvm --header", 1, "--header is for ragged rows"),
+        ("show rows.txt --weighted", 1, "--weighted is for libsvm"),
+        ("show *.txt --format libsvm", 1, r"from one file, but \*.txt is a glob"),
+        ("pad rows.txt features.txt out", 2, "put a glob or JSON in quotes"),
         ("convert rows.txt out.mtx", 1, "the extension must be one of .parquet"),
         ("convert rows.txt rows.txt --force", 1, "is the input"),
         ("convert rows.txt absent/out.csv", 1, "No folder exists"),

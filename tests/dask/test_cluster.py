@@ -44,16 +44,24 @@ def test_results_equal_those_in_process_even_if_a_worker_dies(
     lengths = rng.integers(0, 30, 600)
     x = sr.Ragged.from_lengths(rng.integers(1, 99, lengths.sum()), lengths)
     os.mkdir("in")
+    os.mkdir("two")
     for i in range(6):
-        sr.io.write_ragged(f"in/{i}.parquet", x[100 * i : 100 * i + 100])
+        sr.io.write_ragged(f"in/{i}.parquet", part := x[100 * i : 100 * i + 100])
+        sr.io.write_columns(f"two/{i}.parquet", {"ids": part, "labels": part - 50})
 
     packing = "pack --capacity 16 --overlong split --window 70"
-    for line, name in [(packing, "packed"), (packing, "packed.parquet"), ("pad", "padded.npy")]:
-        command, *flags = line.split()
-        assert main([command, "in", name, *flags]) == 0
+    both = f"{packing} --columns ids,labels"
+    for line, name in [
+        (packing, "packed"),
+        (packing, "packed.parquet"),
+        ("pad", "padded.npy"),
+        (both, "both"),
+    ]:
+        (command, *flags), source = line.split(), "two" if line == both else "in"
+        assert main([command, source, name, *flags]) == 0
         said = capsys.readouterr().out
         flags += "--scheduler", client.scheduler.address
-        assert main([command, "in", f"far-{name}", *flags]) == 0
+        assert main([command, source, f"far-{name}", *flags]) == 0
         assert capsys.readouterr().out.replace("far-", "") == said
         assert contents(f"far-{name}") == contents(name)
 

@@ -97,7 +97,7 @@ def _command(commands: Any, run: Callable[[argparse.Namespace], None]) -> Callab
     """Adds the command of that function's name. Returns the function that adds an argument."""
     text = (run.__doc__ or "").strip()
     command = commands.add_parser(run.__name__, help=text, description=text, allow_abbrev=False)
-    command.set_defaults(run=run, fills={})
+    command.set_defaults(run=run, columns=None, fills={}, weighted=False)
     add: Callable[..., Any] = command.add_argument
     return add
 
@@ -109,8 +109,11 @@ def _files(add: Callable[..., Any], formats: tuple[str, ...], output: str | None
     add("--column", action=_OneColumn, help="needed if several hold lists of numbers")
     add("--nulls", choices=("error", "empty"), default="error", help="what a null row is")
     add("--format", choices=formats, help="the input's, if its extension does not say")
+    text = "whether a text's first line is a header (default: if it has words)"
+    add("--header", action=argparse.BooleanOptionalAction, help=text)
     if "libsvm" in formats:
         add("--multilabel", action="store_true", help="a libsvm line has any number of labels")
+        add("--weighted", action="store_true", help="a libsvm line starts with label:weight")
     add("--force", action="store_true", help="replace an output that exists")
     for flag, text in [
         ("--storage-options", "fsspec's options for URLs: a JSON object, or a file with one"),

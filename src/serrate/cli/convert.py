@@ -19,7 +19,7 @@ def _numbers(x: Ragged) -> int:
 
 
 def _rows(options: Namespace) -> str:
-    source = rows_of(options, options.column)
+    source = rows_of(options)
     format = format_of(options.output, None, RAGGED, "")
     require_free(options.output, options)
     rows, kind = source.survey
@@ -37,7 +37,8 @@ def _matrix(options: Namespace, given: str) -> str:
     require_free(output, options)
     x, libsvm = read_matrix(options, given)
     if libsvm and format == "libsvm":
-        io.write_libsvm(output, x, libsvm.labels, qids=libsvm.qids, zero_based=libsvm.zero_based)
+        beside = {name: getattr(libsvm, name) for name in ("qids", "zero_based", "weights")}
+        io.write_libsvm(output, x, libsvm.labels, **beside)
     else:
         io.write_sparse(output, x)
         note = "; the features alone, without the labels" * bool(libsvm)

@@ -27,8 +27,9 @@ from serrate.io.formats import (
     size_of,
 )
 from serrate.io.libsvm import Libsvm
+from serrate.io.listing import is_glob
 from serrate.io.overlap import require_apart
-from serrate.io.ragged import open_rows
+from serrate.io.ragged import open_columns, open_rows
 from serrate.io.sources import Source
 from serrate.io.text import first_block
 from serrate.io.urls import Url
@@ -36,7 +37,8 @@ from serrate.io.urls import Url
 T = TypeVar("T")
 READABLE = (*SPARSE, "libsvm", *RAGGED)
 
-_FEATURE = re.compile(rb"^[^#%\n]*\d:", re.MULTILINE)
+# Not in a line of words, which may be a title with a time in it.
+_FEATURE = re.compile(rb"^(?![ \t]*(?!nan|inf|qid)[a-z])[^#%\n]*\d:", re.MULTILINE | re.IGNORECASE)
 
 
 def resolve_paths(options: Namespace) -> None:
@@ -54,9 +56,9 @@ def input_format(options: Namespace) -> str | None:
     path = options.input
     if options.format or is_folder(path):
         return options.format or None
-    if not exists(path):
-        return named_format(path)
-    if named_format(path) in (None, "text") and size_of(path):
+    if (named := named_format(path)) == "parquet" or not exists(path):
+        return named
+    if named in (None, "text") and options.header is None and size_of(path):
         start = first_block(path)[:65536]
         if _FEATURE.search(start) and b"\0" not in start and b'"' not in start:
             return "libsvm"
@@ -64,18 +66,37 @@ def input_format(options: Namespace) -> str | None:
 
 
 def read_matrix(options: Namespace, format: str) -> tuple[Csr, Libsvm | None]:
-    if options.column is not None:
-        raise ValueError(f"--column is for ragged rows, but {options.input} holds a sparse matrix")
+    path = options.input
+    for flag in ("column", "header"):
+        if getattr(options, flag) is not None:
+            raise ValueError(f"--{flag} is for ragged rows, but {path} holds a sparse matrix")
+    if (path.has_wildcards and not exists(path)) if isinstance(path, Url) else is_glob(path):
+        raise ValueError(f"a sparse matrix is read from one file, but {path} is a glob")
     if format != "libsvm":
-        return io.read_sparse(options.input, format=format), None
-    found = io.read_libsvm(options.input, multilabel=options.multilabel)
+        _require_unweighted(options)
+        return io.read_sparse(path, format=format), None
+    found = io.read_libsvm(path, multilabel=options.multilabel, weighted=options.weighted)
     return found.features, found
 
 
-def rows_of(options: Namespace, column: str | None) -> Source:
+def _require_unweighted(options: Namespace) -> None:
+    if options.weighted:
+        raise ValueError(f"--weighted is for libsvm, but {options.input} has another format")
+
+
+def rows_of(options: Namespace) -> Source:
+    """One column, or those of `--columns`."""
     if (format := input_format(options)) in (*SPARSE, "libsvm"):
         raise ValueError(f"{options.input} holds a sparse matrix ({format}), not ragged rows")
-    return open_rows(options.input, column, options.nulls, options.format)
+    _require_unweighted(options)
+    reading = options.nulls, options.format, options.header
+    if not options.columns:
+        return open_rows(options.input, options.column, *reading)
+    source = open_columns(options.input, options.columns, *reading)
+    for name, kind in zip(source.names, source.kinds):
+        if kind.levels != 1:
+            raise ValueError(f"column {name!r} must have one ragged level, but holds {kind}")
+    return source
 
 
 def require_free(path: str, options: Namespace, of_parts: bool = False) -> None:

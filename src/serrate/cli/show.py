@@ -24,7 +24,7 @@ def _shades() -> str:
 
 
 def _rows(options: Namespace) -> Lengths:
-    source = rows_of(options, options.column)
+    source = rows_of(options)
     rows, kind = source.survey
     with progress(source.parts(), rows, len) as parts:
         found = Lengths.of(part.lengths for part in parts)
@@ -42,6 +42,7 @@ def _matrix(options: Namespace, format: str) -> Csr:
         distinct = len(np.unique(labels.values if isinstance(labels, Ragged) else labels))
         note = f"\n{distinct:,} distinct labels, indices from {1 - zero_based}"
         note += "" if qids is None else f", {len(np.unique(qids)):,} query ids"
+        note += ", weighted" * (libsvm.weights is not None)
     print(f"{options.input}: a sparse matrix of {x.dtype}")
     shape, share = " x ".join(f"{size:,}" for size in x.shape), x.nnz / max(math.prod(x.shape), 1)
     print(f"{shape}, {x.nnz:,} stored entries ({100 * share:.3g}% of the cells){note}")

@@ -10,7 +10,7 @@ import math
 import operator
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from serrate.cli.files import progress, require_free, rows_of
@@ -30,7 +30,7 @@ class _Run(NamedTuple):
     """A command whose input and output have been checked."""
 
     options: Namespace
-    sources: list[Source]  # one for each column
+    source: Source
     format: str  # of the output's files
     is_folder: bool
     client: Any = None  # of the Dask cluster, if there is one
@@ -38,34 +38,45 @@ class _Run(NamedTuple):
 
 
 @contextlib.contextmanager
-def _started(
-    options: Namespace, columns: Sequence[str | None], formats: tuple[str, ...]
-) -> Iterator[_Run]:
-    sources: list[Any] = [rows_of(options, column) for column in columns]
+def _started(options: Namespace, formats: tuple[str, ...]) -> Iterator[_Run]:
+    source: Any = rows_of(options)
     is_folder = (path := options.output).endswith((os.sep, "/")) or not any(extensions(path))
     format = "parquet" if is_folder else format_of(path, None, formats, "")
     require_free(path, options, is_folder)
-    windows.require_one_level(as_kind(None, sources[0].survey[1]))
+    windows.require_one_level(as_kind(None, source.survey[1]))
     if options.scheduler is None:
-        yield _Run(options, sources, format, is_folder)
+        yield _Run(options, source, format, is_folder)
         return
-    if sources[0].format != "parquet":
+    if source.format != "parquet":
         raise ValueError("a cluster reads only Parquet; first run serrate convert")
     with require("distributed", "--scheduler").Client(options.scheduler) as client:
         from serrate.dask.creation import from_source
 
-        yield _Run(options, sources, format, is_folder, client, list(map(from_source, sources)))
+        lazy = [from_source(source, name) for name in source.names]
+        yield _Run(options, source, format, is_folder, client, lazy)
 
 
-def _windows_of(source: Source, window: int) -> Iterable[Ragged]:
-    rows, kind = source.survey
-    return regrouped(source.parts(), window) if rows else [as_kind(None, kind)]
+def _windows_of(source: Source, window: int) -> list[Iterable[Ragged]]:
+    """Those of each column, from one pass. `itertools.tee` would keep dozens of batches."""
+    if not source.rows:
+        return [[as_kind(None, kind)] for kind in source.kinds]
+    batches = source.batches()
+    queues = [collections.deque[Ragged]() for _ in source.names]
+
+    def parts(own: collections.deque[Ragged]) -> Iterator[Ragged]:
+        while True:
+            for queue, part in zip(queues, () if own else next(batches, ())):
+                queue.append(part)
+            if not own:
+                return
+            yield own.popleft()
+
+    return [regrouped(parts(queue), window) for queue in queues]
 
 
 def _each_window(run: _Run, step: Step, window: int) -> Iterator[Any]:
     if run.client is None:
-        columns = (_windows_of(source, window) for source in run.sources)
-        yield from map(step, itertools.count(0, window), *columns)
+        yield from map(step, itertools.count(0, window), *_windows_of(run.source, window))
         return
     from serrate.dask.packing import by_window
 
@@ -82,7 +93,7 @@ def _each_window(run: _Run, step: Step, window: int) -> Iterator[Any]:
 
 def _write(run: _Run, job: Job, window: int, made: str) -> None:
     """`made` is what to call the rows that the job makes."""
-    path, rows, totals = run.options.output, run.sources[0].survey[0], Totals()
+    path, rows, totals = run.options.output, run.source.survey[0], Totals()
 
     def count(done: Totals) -> int:
         nonlocal totals
@@ -105,18 +116,18 @@ def _write(run: _Run, job: Job, window: int, made: str) -> None:
 
 def _longest(run: _Run) -> int:
     if run.client is None:
-        return max((part.max_length for part in run.sources[0].parts()), default=0)
+        return max((part.max_length for part in run.source.parts()), default=0)
     return int(run.lazy[0]._longest())
 
 
 def pad(options: Namespace) -> None:
     """Pad rows to one length, in bounded memory."""
-    with _started(options, [options.column], ("npy", "parquet", "arrow")) as run:
+    with _started(options, ("npy", "parquet", "arrow")) as run:
         length = options.length or _longest(run)
         if not (length := length + -length % options.multiple_of):
             raise ValueError(f"{options.input} has no elements, so pass a --length")
         given = {name: getattr(options, name) for name in ("fill", "side", "overlong")}
-        numbers = length * math.prod(run.sources[0].survey[1].trailing)
+        numbers = length * math.prod(run.source.survey[1].trailing)
         window = min(GROUP_NUMBERS // max(numbers, 1) or 1, windows.WINDOW)
         job = functools.partial(windows.pad_window, length=length, format=run.format, **given)
         _write(run, job, window, f"rows of {length:,}")
@@ -135,7 +146,7 @@ def _layout(options: Namespace) -> aligned.Layout:
 def pack(options: Namespace) -> None:
     """Pack rows end to end into bins of one capacity, in bounded memory."""
     layout = _layout(options)
-    with _started(options, options.columns or [options.column], ("parquet", "arrow")) as run:
+    with _started(options, ("parquet", "arrow")) as run:
         given = {name: getattr(options, name) for name in ("capacity", "overlong")}
         job = functools.partial(windows.pack_window, layout=layout, format=run.format, **given)
         _write(run, job, options.window, f"bins of {options.capacity:,}")

@@ -30,16 +30,17 @@ BLOCKSIZE = "32MiB"
 
 
 def from_source(
-    source: Parquets, blocksize: int | str = BLOCKSIZE, inputs: Iterable[str] = ()
+    source: Parquets, column: str, blocksize: int | str = BLOCKSIZE, inputs: Iterable[str] = ()
 ) -> Ragged:
     size = checks.count(
         parse_bytes(blocksize) if isinstance(blocksize, str) else blocksize, "blocksize", 1
     )
-    kind, nulls = source.kind, source.null_rows_are_empty
+    kind, groups = source.kinds[source.names.index(column)], source.groups[column]
+    nulls = source.null_rows_are_empty
     item = np.dtype(kind.dtype).itemsize
-    parts = list(runs(source.pieces, lambda g: g.slots * item + 8 * g.rows, size)) or [[]]
-    versions = list(dict.fromkeys((group.location, group.version) for group in source.pieces))
-    name = f"read-parquet-{tokenize(versions, source.column, kind, nulls, size)}"
+    parts = list(runs(groups, lambda g: g.slots * item + 8 * g.rows, size)) or [[]]
+    versions = list(dict.fromkeys((group.location, group.version) for group in groups))
+    name = f"read-parquet-{tokenize(versions, column, kind, nulls, size)}"
     graph = {
         (name, i): task((name, i), functools.partial(read_partition, run, kind, nulls))
         for i, run in enumerate(parts)
@@ -63,7 +64,7 @@ def read_parquet(
     """
     source = open_rows(path := as_path(path, storage_options), column, nulls, "parquet")
     assert isinstance(source, Parquets)
-    return from_source(source, blocksize, [anchored(path)])
+    return from_source(source, source.names[0], blocksize, [anchored(path)])
 
 
 def _cut(kind: type[P], x: Any, npartitions: int) -> P:
