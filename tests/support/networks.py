@@ -84,4 +84,4 @@ def convolutions(rng, dtype):
     return inputs, (), call, list, [back, max_pool(sites, x, SIZES, (3, 3), stride=2)[1]], arguments
 
 
-ROWS = []
+ROWS = [convolutions]

@@ -8,13 +8,28 @@ numbers are of one dtype: float32, float64 or int64.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from serrate.base.dtypes import DType
 from serrate.base.memory import Specs
 from serrate.base.view import Array, Arrays, Shapes, Views
+from serrate.primitives.blocks import Concat, Split
+from serrate.primitives.elementwise import mapped
+from serrate.primitives.grouped import OuterSums, RowProducts
 from serrate.primitives.primitive import Primitive, Run, Wanted, product_rule
-from serrate.primitives.reductions import Broadcast, Sum
+from serrate.primitives.reductions import Broadcast, LookUp, Sum
+from serrate.primitives.scatter import Scatter
+
+
+def _by_group(run: Run, product: Primitive, groups: int, *inputs: Array) -> Array:
+    """A product of two arrays and offsets, for each group of their last axes."""
+    if groups == 1:
+        return run(product, *inputs)[0]
+    shapes = [run.view(x).shape for x in inputs[:2]]
+    parts = (run(Split(len(n) - 1, [n[-1] // groups] * groups), x) for n, x in zip(shapes, inputs))
+    results = [run(product, *pair, inputs[2])[0] for pair in zip(*parts)]
+    return run(Concat(results[0].ndim - 1), *results)[0]
 
 
 class Convolve(Primitive):
@@ -36,6 +51,18 @@ class Convolve(Primitive):
     def results(self, inputs: Views) -> Specs:
         _, depth, width = inputs[1].shape
         return (((self.count, depth * self.groups if self.transposed else width), inputs[0].dtype),)
+
+    def decomposition(self, run: Run, *inputs: Array) -> Arrays:
+        x, weight, offsets, sources, targets, *bias = inputs
+        gathered, product = (
+            run(LookUp(self.dtype), x, sources),
+            RowProducts(self.dtype, self.transposed),
+        )
+        terms = _by_group(run, product, self.groups, *gathered, weight, offsets)
+        sums = run(Scatter(self.count, self.dtype, self.dtype), terms, targets)
+        if not bias:
+            return sums
+        return (mapped(run, operator.add, *sums, *run(Broadcast(self.count, self.dtype), *bias)),)
 
     def backward(
         self, run: Run, shapes: Shapes, kept: Arrays, gradients: Arrays, wanted: Wanted
@@ -74,6 +101,11 @@ class Correlate(Primitive):
     def results(self, inputs: Views) -> Specs:
         x, y, offsets = inputs[:3]
         return (((offsets.shape[0] - 1, x.shape[1] // self.groups, y.shape[1]), x.dtype),)
+
+    def decomposition(self, run: Run, *inputs: Array) -> Arrays:
+        x, y, offsets, sources, targets = inputs
+        gathered = *run(LookUp(self.dtype), x, sources), *run(LookUp(self.dtype), y, targets)
+        return (_by_group(run, OuterSums(self.dtype), self.groups, *gathered, offsets),)
 
     def backward(
         self, run: Run, shapes: Shapes, kept: Arrays, gradients: Arrays, wanted: Wanted

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +81,7 @@ def _edges(size: Any, dims: int) -> list[int | float]:
         argument = "size" if is_one else f"size[{i}]"
         if checks.is_bool(item) or isinstance(edge := dtypes.as_number(item, argument), complex):
             raise TypeError(f"{argument} must be a real number, but is {checks.describe(item)}")
-        if not 0 < edge < math.inf:
+        if not 0 < edge <= sys.float_info.max:
             raise ValueError(f"{argument} must be positive and finite, but is {edge}")
         edges.append(edge)
     return edges
