@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from serrate.base import checks
 from serrate.ragged import attention
-from serrate.transformers.layouts import layouts
+from serrate.transformers.layouts import layouts, require_fit, seen_by_last_query
 from serrate.transformers.masks import Mask, described
 
 NAME = "serrate"
@@ -51,6 +51,14 @@ def _mask_for(module: Any, given: Any, causal: bool | None, window: int | None) 
     return given
 
 
+def _step(query: Any, key: Any, value: Any, seen: Any, scale: float | None) -> Any:
+    """One new token in each line. Rows would save nothing here, and cost a copy of the cache."""
+    lines, heads, _, depth = query.shape
+    groups = query.reshape(lines, key.shape[1], -1, depth)  # the heads that share a key head
+    result = torch.nn.functional.scaled_dot_product_attention(groups, key, value, seen, scale=scale)
+    return result.reshape(lines, 1, heads, -1)
+
+
 def attend(
     module: Any,
     query: Any,
@@ -68,16 +76,22 @@ def attend(
     _refuse_unknown(module, options)
     mask = _mask_for(module, attention_mask, is_causal, sliding_window)
     lines, _, length, _ = query.shape
-    sizes = lines, length, key.shape[2], query.device
-    if sizes not in mask.layouts:
+    is_step = length == 1 and not (softcap or dropout or query.requires_grad)
+    is_step = is_step and options.get("cu_seq_lens_q") is None
+    if (case := (is_step, lines, length, key.shape[2], query.device)) not in mask.kept:
+        require_fit(mask, query, key)
         if getattr(module, "is_cross_attention", "Cross" in type(module).__name__):
             options.pop("position_ids", None)  # they say nothing of the keys
-        mask.layouts[sizes] = layouts(mask, query, key, options)
-    queries, keys = mask.layouts[sizes]
+        plan = seen_by_last_query(mask, key) if is_step else layouts(mask, query, key, options)
+        mask.kept[case] = plan
+    # Under autocast, rotary embeddings leave the queries and keys wider than the values.
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    if is_step:
+        return _step(query, key, value, mask.kept[case], scaling), None
+    queries, keys = mask.kept[case]
     result = attention(
-        # Under autocast, rotary embeddings leave the queries and keys wider than the values.
-        queries.ragged(query.to(value.dtype)),
-        keys.ragged(key.to(value.dtype)),
+        queries.ragged(query),
+        keys.ragged(key),
         keys.ragged(value),
         causal=mask.causal,
         scale=scaling,
@@ -88,8 +102,19 @@ def attend(
     return queries.padded(result.values, lines, length), None
 
 
+def _untraced(function: Callable[..., Any]) -> Any:
+    """It reads the values of masks and offsets. For `torch.compile` it is a graph break."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if torch.jit.is_tracing() or torch.compiler.is_compiling():
+            rule = "since the rows of one batch would be built in; export with 'sdpa'"
+            raise ValueError(f"attn_implementation='{NAME}' cannot be exported, {rule}")
+        return function(*args, **kwargs)
+
+    return torch.compiler.disable(call)
+
+
 def register() -> None:
-    """Both read the values of masks and offsets, so `torch.compile` must leave them alone."""
-    AttentionInterface.register(NAME, torch.compiler.disable(attend))
+    AttentionInterface.register(NAME, _untraced(attend))
     # Without this one, Transformers would silently drop the padding mask.
-    AttentionMaskInterface.register(NAME, torch.compiler.disable(described))
+    AttentionMaskInterface.register(NAME, _untraced(described))

@@ -98,6 +98,10 @@ def model_arguments(
     result = {name: torch.as_tensor(column, device=device) for name, column in columns.items()}
     if "use_cache" in traits.parameters:
         result["use_cache"] = False
+    # Gemma's mask for this differs between releases, and only our attention gets to read it.
+    if getattr(traits.config, "use_bidirectional_attention", False) and implementation != "serrate":
+        rule = "so a flat batch needs attn_implementation='serrate'"
+        raise ValueError(f"{traits.name} has use_bidirectional_attention, {rule}")
     if implementation in _TAKE_MASKS:
         return result | {"attention_mask": _dense_masks(traits, ids.shape, ends, device)}
     if implementation not in _TAKE_OFFSETS:

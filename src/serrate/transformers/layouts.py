@@ -76,8 +76,7 @@ def _refuse_gaps(mask: Mask, keys: Flags, reach: int) -> None:
         raise ValueError(f"attention_mask has padding between the tokens of a row, {rule}")
 
 
-def layouts(mask: Mask, query: Any, key: Any, options: Mapping[str, Any]) -> tuple[Layout, Layout]:
-    """Those of the queries and of the keys. `options` has the model's keyword arguments."""
+def require_fit(mask: Mask, query: Any, key: Any) -> None:
     lines, queries, keys = len(query), query.shape[2], key.shape[2]
     depends_on_shape = mask.shape and (mask.causal or mask.reach is not None)
     if (
@@ -89,6 +88,19 @@ def layouts(mask: Mask, query: Any, key: Any, options: Mapping[str, Any]) -> tup
         raise ValueError(f"{mask.model} has {found}, which do not fit a mask of {mask.shape}")
     if mask.keys is not None and mask.reach is not None:
         _refuse_gaps(mask, mask.keys, mask.reach)
+
+
+def seen_by_last_query(mask: Mask, key: Any) -> Any:
+    """`[batch, 1, 1, keys]`, or None if it sees them all."""
+    seen = np.ones((len(key), key.shape[2]), bool) if mask.keys is None else mask.keys
+    if mask.reach is not None:
+        seen = seen & (seen[:, ::-1].cumsum(1)[:, ::-1] <= mask.reach + 1)
+    return None if seen.all() else torch.as_tensor(seen[:, None, None], device=key.device)
+
+
+def layouts(mask: Mask, query: Any, key: Any, options: Mapping[str, Any]) -> tuple[Layout, Layout]:
+    """Those of the queries and of the keys. `options` has the model's keyword arguments."""
+    lines, queries, keys = len(query), query.shape[2], key.shape[2]
     query_ends, key_ends = np.arange(lines + 1) * queries, np.arange(lines + 1) * keys
     if options.get("cu_seq_lens_q") is not None:
         query_ends = _stated_ends(options, "cu_seq_lens_q", lines * queries)

@@ -26,7 +26,7 @@ class Mask:
     keys: Flags | None = None  # likewise, and false on a static cache's unused places
     segments: NDArray[Any] | None = None  # [batch, tokens], if the model has found packed rows
     shape: tuple[int, ...] = ()
-    layouts: dict[Any, Any] = field(default_factory=dict)  # so that the layers share their rows
+    kept: dict[Any, Any] = field(default_factory=dict)  # what the first layer works out for all
     ndim = 4  # Transformers reads it when `generate` hands the mask back to the model
 
     def _refusal(self) -> str:

@@ -85,8 +85,6 @@ def traits_of(model: Any) -> Traits:
         raise ValueError(f"{name} would take a flat batch for a single row; {remedy}")
     if getattr(config, "add_cross_attention", False):
         raise ValueError(f"{name} has add_cross_attention, and a flat batch has no encoder's rows")
-    if config.model_type in ("gemma", "gemma2") and config.use_bidirectional_attention:
-        raise ValueError(f"{name} has use_bidirectional_attention, which its own mask contradicts")
     layer = next(module for module in inner.modules() if hasattr(module, "is_causal"))
     return Traits(
         name,
