@@ -6,14 +6,13 @@ Usage: python examples/packing.py [FILE]. It needs torch and transformers, and d
 from __future__ import annotations
 
 import argparse
-import re
 import time
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
 import torch
+from texts import paragraphs
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import serrate as sr
@@ -84,14 +83,8 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--sample", type=int, default=64, help="documents to run the model on")
     options = parser.parse_args()
-    path, capacity = options.file, options.capacity
-    try:
-        text = path.read_text("utf-8", errors="replace") if path else "\n\n".join(topics.values())
-    except OSError as error:
-        parser.error(f"cannot read {path}: {error.strerror}")
-    paragraphs = [part for part in re.split(r"\n\s*\n", text) if part.strip()]
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
-    tokens = tokenizer(paragraphs, verbose=False)["input_ids"] if paragraphs else []
+    texts, capacity = paragraphs(parser, options.file), options.capacity
+    tokens = AutoTokenizer.from_pretrained(options.model)(texts, verbose=False)["input_ids"]
     documents = sr.Ragged.from_rows(tokens, "int64").to("torch")
     # A split document loses its context, and one token predicts nothing.
     whole = documents[(documents.lengths > 1) & (documents.lengths <= capacity)]
