@@ -25,6 +25,7 @@ def test_the_arguments_are_those_that_transformers_gives_flash_attention():
         built("llama"),
         transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)(RECORDS),
     )
+    model.config._attn_implementation = "flash_attention_2"
     collate = pickle.loads(pickle.dumps(Collator(model)))
     for found in (inputs(model, ROWS, labels=LABELS), collate(RECORDS)):
         assert found.pop("use_cache") is False
@@ -62,6 +63,7 @@ def test_padded_and_packed_records_give_their_rows():
         (("input_ids", "attention_mask"), padded([[5, 6, 7], [], [8, 9], [4]], "left")),
         (("input_ids", "position_ids", "attention_mask"), (*bins, np.array(segments) >= 0)),
         (("values", "positions", "segments"), (*bins, segments)),
+        (("input_ids", "position_ids"), ([[5, 6, 7, 8, 9], [4]], [[2, 3, 4, 2, 3], [2]])),
     ):
         assert plain(collate([dict(zip(names, record)) for record in zip(*columns)])) == expected
     # Trainer drops `segments`. Then each place of filler is a row that has no target.
@@ -70,6 +72,19 @@ def test_padded_and_packed_records_give_their_rows():
         [0, 3, 5, 6],
         [[-100, 6, 7, -100, 9, -100]],
     )
+
+
+def test_trainer_takes_a_streamed_data_set(tmp_path):
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(RECORDS)
+
+    need("accelerate")
+    model, quiet = built("llama"), {"use_cpu": True, "save_strategy": "no", "disable_tqdm": True}
+    expected = model(**inputs(model, ROWS, labels=LABELS)).loss.item()
+    settings = transformers.TrainingArguments(tmp_path, max_steps=1, **quiet)
+    done = transformers.Trainer(model, settings, Collator(model), Stream()).train()
+    assert done.training_loss == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_collator_follows_its_model_to_another_implementation():

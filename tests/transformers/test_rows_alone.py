@@ -42,7 +42,7 @@ def own_positions(kind, ids, mask):
 @pytest.mark.parametrize("kind", LISTED)
 @torch.no_grad()
 def test_flat_and_packed_under_each_implementation(kind):
-    model, packed = built(kind), sr.ragged.pack(sr.asragged(ROWS).to("torch"), 10)
+    model, packed = built(kind), sr.ragged.pack(sr.asragged(ROWS).to("torch"), 10, fill=-1)
     for implementation in ("serrate", "eager", *["sdpa"] * (kind != "gemma2")):  # it has no softcap
         model.set_attn_implementation(implementation)
         (flat,) = model(**inputs(model, [[], *ROWS, []])).logits

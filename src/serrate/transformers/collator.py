@@ -37,7 +37,7 @@ class Collator:
 
     `labels` and `token_type_ids` go with them. Without `labels`, a causal language model learns
     every token. A record may be padded, with an `attention_mask`, or hold several rows, each of
-    which starts where its `position_ids` are 0. Other keys are ignored.
+    which starts where the `position_ids` start again. Other keys are ignored.
     """
 
     def __init__(self, model: Any) -> None:
@@ -54,7 +54,7 @@ class Collator:
         flat = {k: with_same_rows(ids, x, ("input_ids", k)).values for k, x in given.items()}
         ends, real = ids.offsets, np.ones(len(ids.values), bool)
         if "position_ids" in flat:
-            ends = np.union1d(ends, np.flatnonzero(flat.pop("position_ids") == 0))
+            ends = np.union1d(ends, np.flatnonzero(np.diff(flat.pop("position_ids")) <= 0) + 1)
         if "segments" in flat:
             real &= flat.pop("segments") >= 0
         if "attention_mask" in flat:

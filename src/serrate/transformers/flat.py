@@ -107,7 +107,10 @@ def model_arguments(
     if implementation not in _TAKE_OFFSETS:
         rule = "which is not known to keep rows apart; use 'serrate', 'sdpa' or 'eager'"
         raise ValueError(f"{traits.name} has attn_implementation={implementation!r}, {rule}")
-    offsets = torch.as_tensor(ends, dtype=torch.int32, device=device)
+    # Ours reads them in main memory. And for a streamed data set, Trainer would cut a tensor of
+    # them to the batch size, which is 1.
+    is_ours = implementation == "serrate"
+    offsets = ends.copy() if is_ours else torch.as_tensor(ends, dtype=torch.int32, device=device)
     result |= dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), offsets)
     return result | dict.fromkeys(("max_length_q", "max_length_k"), int(np.diff(ends).max()))
 
@@ -123,12 +126,13 @@ def inputs(model: Any, x: Any, *, labels: Any = None) -> dict[str, Any]:
     traits, device = traits_of(model), next(model.parameters()).device
     if isinstance(x, Packed):
         fetch = x._host.to_numpy
-        columns = {"input_ids": _as_int64(fetch(x.values), 2, "x")}
+        ids, real = _as_int64(fetch(x.values), 2, "x"), fetch(x.segments) >= 0
+        columns = {"input_ids": np.where(real | (ids > 0), ids, 0)}  # a fill of -1 is no token
         if labels is not None:
             beside = x._beside_source(integer_rows(labels, "labels")._on(x._host), "labels")
             columns["labels"] = _as_int64(fetch(x._laid_out(beside, IGNORE)), 2, "labels")
         ends = fetch(x.cu_seqlens).astype(np.int64)
-        return model_arguments(traits, columns, ends, device, fetch(x.segments) >= 0)
+        return model_arguments(traits, columns, ends, device, real)
     x = integer_rows(x, "x")
     columns = {"input_ids": x.values[None]}
     if labels is not None:

@@ -48,7 +48,7 @@ def _layout(ends: Integers, real: Flags | None, device: Any) -> Layout:
 def _stated_ends(options: Mapping[str, Any], name: str, total: int) -> Integers:
     given = options["cu_seq_lens_q"] if options.get(name) is None else options[name]
     ends: Integers = torch.as_tensor(given).numpy(force=True).astype(np.int64)
-    if ends.ndim != 1 or ends[:1].tolist() != [0] or ends[-1] != total or any(np.diff(ends) < 0):
+    if ends[:1].tolist() != [0] or ends[-1] != total or (np.diff(ends) < 0).any():
         rule = f"rise from 0 to {total}, the number of tokens with any in the cache"
         raise ValueError(f"{name} must {rule}, but is {np.array2string(ends, threshold=8)}")
     return ends
