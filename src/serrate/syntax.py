@@ -10,14 +10,17 @@ from serrate.containers.container import is_unrelated
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.base import Sparse
 from serrate.dispatch.entry import public
+from serrate.elementwise import unary
 from serrate.ragged import arithmetic as ragged_arithmetic
 from serrate.ragged import indexing as ragged_indexing
+from serrate.ragged.picking import by_ragged_key
+from serrate.ragged.ufuncs import array_ufunc
 from serrate.sparse import arithmetic as sparse_arithmetic
 from serrate.sparse import indexing as sparse_indexing
-from serrate.sparse.products import product
+from serrate.sparse.products import matvec, product, rmatvec
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv"}
-_LOGIC = {"&": "and", "|": "or"}
+_OF_RAGGED = {"&": "and", "|": "or", "**": "pow", "%": "mod", "//": "floordiv"}
 _COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 
 
@@ -45,8 +48,12 @@ def _on_sparse(operation: Callable[..., Any], x: Sparse, other: Any, reflected: 
     return sparse_arithmetic.combine(operation, *pair)
 
 
+def _get_item(x: Ragged, key: Any) -> Any:
+    return (by_ragged_key if isinstance(key, Ragged) else ragged_indexing.get_item)(x, key)
+
+
 for _reflected in (False, True):
-    for _symbol, _name in (_ARITHMETIC | _LOGIC).items():
+    for _symbol, _name in (_ARITHMETIC | _OF_RAGGED).items():
         _bind_binary(Ragged, _name, f"Ragged {_symbol}", ragged_arithmetic.combine, _reflected)
     for _symbol, _name in (_ARITHMETIC | {"@": "matmul"}).items():
         _bind_binary(Sparse, _name, f"sparse {_symbol}", _on_sparse, _reflected)
@@ -55,6 +62,12 @@ for _symbol, _name in _COMPARISONS.items():
 
 _bind(Ragged, "neg", "Ragged -", lambda x: ragged_arithmetic.unary(operator.neg, x))
 _bind(Ragged, "invert", "Ragged ~", lambda x: ragged_arithmetic.unary(operator.invert, x))
-_bind(Ragged, "getitem", "Ragged[]", ragged_indexing.get_item)
+_bind(Ragged, "abs", "abs", lambda x: ragged_arithmetic.unary(operator.abs, x))
+_bind(Ragged, "getitem", "Ragged[]", _get_item)
 _bind(Sparse, "neg", "sparse -", sparse_arithmetic.negative)
 _bind(Sparse, "getitem", "sparse indexing", sparse_indexing.get_item)
+_bind(Sparse, "abs", "abs", lambda x: unary.abs(x))
+_bind(Sparse, "pow", "sparse **", lambda x, p: unary.pow(x, p))
+
+Ragged.__array_ufunc__ = array_ufunc
+Sparse.matvec, Sparse.rmatvec = public("matvec")(matvec), public("rmatvec")(rmatvec)

@@ -126,9 +126,6 @@ def test_strided_and_gapped_nested_tensors(torch):
     )
     for nested in (torch.nested.nested_tensor(rows), gapped):
         assert sr.ragged.pad(nested).tolist() == [[1, 2], [5, 0]]
-    turned = torch.nested.nested_tensor([torch.ones(2, 3)] * 2, layout=torch.jagged).transpose(1, 2)
-    with pytest.raises(ValueError, match="ragged on axis 1"):
-        sr.asragged(turned)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ _SPARSE = "sparse {}".format
 LINES = {
     "`unzip`": ["unzip", "split", "concat", "strided_slice", "slice_layer"],
     "`pad`": ["pad"],
-    "`unpad`": ["unpad", "from_mask", "take", "window", "filter_"],
+    "`unpad`": ["unpad", "from_mask", "take", "window", "filter_", "cut_and_pick"],
     "`sum`": [
         "sum",
         "weighted_sum",
@@ -43,9 +43,10 @@ LINES = {
     ],
     "`max`": ["max", "min", "ends"],
     "`softmax`": ["softmax", "log_softmax", "cumsum", "reverse", "shift", "broadcast", "places"],
+    "`logcumsumexp`": ["logcumsumexp"],
     "A `Ragged`": ["arithmetic", "index", "two_levels", "split_and_join"],
     "`group`": ["group", "scatter"],
-    "`sort`": ["sort", "sort_by", "argsort", "argsort descending"],
+    "`sort`": ["sort", "sort_by", "argsort", "argsort descending", "sample"],
     "`topk`": ["topk", "topk indices", "topk_by", "unique"],
     "`pack`": ["pack", "row_mask"],
     "`Coo`": ["shuffled_to_dense", "from_edges", "sparse layouts"],
@@ -54,7 +55,7 @@ LINES = {
         *map(_SPARSE, ["sparse_times_dense", "dense_times_sparse", "heads_sum", "heads_mean"]),
         *map(_SPARSE, ["heads_max", "masked_matmul", "edge_dot", "mask_as", "broadcast"]),
     ],
-    "Sparse `softmax`": [*map(_SPARSE, ["softmax", "total", "mean", "greatest", "by columns"])],
+    "Sparse `softmax`": [*map(_SPARSE, ["softmax", "total", "mean", "greatest", "by columns", "spread"])],
     "`transpose`": [*map(_SPARSE, ["transpose", "reshape", "block_diag", "concat"])],
     "Two different": [
         *map(_SPARSE, ["union", "sparse_times_sparse", "slices_and_ints", "one_index_array"]),
@@ -66,6 +67,7 @@ LINES = {
     "`from_dense`": ["sparse from_dense", "sparse prune"],
 }
 NEED_SIZES = (
+    "logcumsumexp",  # it runs without, but Paddle takes a minute to build its 62 passes
     "cumsum",
     "split",
     "slice_layer",
@@ -163,6 +165,7 @@ WITHOUT = {
         lambda x: sr.Ragged.from_mask(r.pad(x, 2), r.mask(x, 2)),
         lambda x: r.take(x, [0]),
         lambda x: r.window(x, 0, 1),
+        lambda x: r.windows(x, 1),
         lambda x: r.filter(x, r.positions(x) > 0),
     ],
     "`max`": [r.max, r.min, r.first, r.last],

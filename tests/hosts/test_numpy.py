@@ -14,7 +14,6 @@ from tests.support.process import output_of
         (np.array([None]), "but holds object"),
         (np.zeros(1, "datetime64[s]"), "but holds datetime64"),
         (np.zeros(1, "i4,i4"), "input must hold"),
-        (np.zeros(1, np.dtype("f4").newbyteorder()), "this machine's byte order"),
         (np.ma.masked_array([1], [True]), "mask would be lost"),
         ("text", "input must be an array of NumPy, torch, .* or a list, but is str 'text'"),
         ({1: 2}, "but is an object of type dict"),

@@ -73,7 +73,7 @@ BATCH = sr.Coo.from_dense(np.ones((2, 2, 3)))
         (lambda: s.block_diag([]), ValueError, "at least one"),
         (lambda: s.block_diag([X, s.cast(X, "int8")]), TypeError, "xs[1] is int8"),
         (lambda: sr.concat([X, X.T]), ValueError, "may differ only on axis 0"),
-        (lambda: sr.concat([X, np.ones((1, 3))]), ValueError, "xs[1] must be sparse"),
+        (lambda: sr.concat([X, np.ones(3)]), ValueError, "xs must have as many axes"),
         (lambda: sr.split(X, 2, out=[]), TypeError, "out must be None"),
     ],
 )

@@ -335,6 +335,32 @@ def two_levels(rng, dtype):
     return case._replace(finish=lambda x: case.finish(used(x)))
 
 
+def cut_and_pick(rng, dtype):
+    """`split_where`, then `take_along` in each part, then `windows` of what it took."""
+    values, offsets, rows = _ragged(rng, dtype)
+    starts, length, step = rng.random(len(values)) < 0.3, *map(int, rng.integers(1, 4, 2))
+    cuts = [[i for i, e in enumerate(row) if not i or starts[e]] for row in rows]
+    parts = [row[a:b] for row, at in zip(rows, cuts) for a, b in itertools.pairwise([*at, None])]
+    places = rng.integers(-2, 2, len(values))
+    for part in parts:
+        places[part] = places[part].clip(-len(part), len(part) - 1)
+    taken = [[part[places[e]] for e in part] for part in parts]
+    picks = [[p[i : i + length] for i in range(0, len(p) - length + 1, step)] for p in taken]
+    size, flat = _room(picks), np.array([w for part in picks for w in part], int)
+
+    def call(v, o, starts, places):
+        x, indices = (r.split_where(R(z, o), R(starts, o)) for z in (v, places))
+        return r.windows(x[indices], length, step=step, size=size)
+
+    def finish(x):
+        assert x.lengths.tolist() == list(map(len, cuts))
+        assert used(x).lengths.tolist() == list(map(len, picks))
+        return [used(used(x))]
+
+    expected = [values[flat.reshape(-1, length)]]
+    return Case([values], call, expected, None, (offsets, starts, places), finish)
+
+
 def pack(rng, dtype):
     (values, offsets, rows), capacity = _ragged(rng, dtype), int(rng.integers(1, 12))
     pieces = [row[i : i + capacity] for row in rows for i in range(0, len(row), capacity)]

@@ -53,6 +53,7 @@ def _each_row(function, offsets, *arrays):
 
 
 def weighted_sum(rng, dtype):
+    """With a weight for each element, and with one for each of its three numbers."""
     values, offsets = _batch(rng, dtype)
     weights = np.where(
         np.isnan(values.reshape(len(values), -1)[:, 0]), np.nan, rng.random(len(values))
@@ -60,10 +61,15 @@ def weighted_sum(rng, dtype):
     inputs = [values, weights.astype(dtype)]
 
     def call(v, w, o):
-        return r.sum(sr.Ragged(v, o), weights=sr.Ragged(w, o))
+        x = sr.Ragged(v, o)
+        return [r.sum(x, weights=sr.Ragged(w, o)), r.sum(x[..., None], weights=x)]
 
-    expected = np.array(_each_row(lambda v, w: w @ v, offsets, *inputs))
-    return Program(inputs, (offsets,), call, _flat, [expected])
+    expected = [_each_row(f, offsets, *inputs) for f in (lambda v, w: w @ v, _squares)]
+    return Program(inputs, (offsets,), call, list, list(map(np.array, expected)))
+
+
+def _squares(v, w):
+    return (v * v).sum(0)[..., None]
 
 
 def embedding_bag(rng, dtype):
@@ -111,10 +117,24 @@ def arithmetic(rng, dtype):
     values, offsets = _batch(rng, dtype)
 
     def call(v, o, again):
-        return (1 - sr.Ragged(v, o)) * -sr.Ragged(v, again) / 2
+        x = sr.Ragged(v, o)
+        y = ((1 - x) * -sr.Ragged(v, again) / 2) ** 2 + x % 4 + x // 4
+        return y.map(lambda z: z * 2).astype(x.dtype) + (x * 0).detach()
 
     used = values[1:-2]
-    return Program([values], (offsets, offsets.copy()), call, _flat, [(1 - used) * -used / 2])
+    expected = 2 * (((1 - used) * -used / 2) ** 2 + used % 4 + used // 4)
+    return Program([values], (offsets, offsets.copy()), call, _flat, [expected])
+
+
+def sample(rng, dtype):
+    """A seed gives the same places in every compiler. ragged/test_everyday.py checks those."""
+    values, offsets = _batch(rng, dtype)
+
+    def call(v, o):
+        return [r.sample(sr.Ragged(v, o), 2, replace=replace, seed=7) for replace in (False, True)]
+
+    expected = [values[x.values] for x in call(np.arange(len(values)), offsets)]
+    return Program([values], (offsets,), call, lambda ys: list(map(operators.used, ys)), expected)
 
 
 def places(rng, dtype):
@@ -175,16 +195,20 @@ def layouts(draw):
 
 def by_columns(draw):
     def call(x, v):
-        return s.sum(x, 0) * s.matmul(v, x) + s.matmul(x.T, v)
+        return s.sum(x, 0) * s.matmul(v, x) + s.matmul(x.T, v) + s.diagonal(x, -1).sum()
 
     def maths(a, v):
-        return (a.sum(0) + 1) * (v @ a)
+        return (a.sum(0) + 1) * (v @ a) + a.diagonal(-1).sum()
 
     return sparse.Case([draw.sparse((4, 5)), draw.dense(4)], call, maths)
 
 
 def union(draw):
-    return sparse.Case([draw.sparse((4, 5)), draw.sparse((4, 5))], s.add, np.add)
+    return sparse.Case(
+        [draw.sparse((4, 5)), draw.sparse((4, 5))],
+        lambda x, y: s.add(s.triu(x, -1), s.tril(y, 1)),
+        lambda a, b: np.triu(a, -1) + np.tril(b, 1),
+    )
 
 
 def from_dense(draw):
@@ -213,6 +237,9 @@ PROGRAMS = {
     **{name: functools.partial(over_rows, name) for name in rows.TABLE},
     **{row.__name__: row for row in (weighted_sum, embedding_bag, arithmetic, places, from_edges)},
     "padded_bags": padded_bags,
+    "sample": sample,
+    "cut_and_pick": functools.partial(_moving, operators.cut_and_pick),
+    "sparse spread": functools.partial(_sparse, sparse.spread),
     "scatter": scatter,
     **{f"graph {row.__name__}": functools.partial(_from_fields, row) for row in graphs.ROWS},
     **{f"ragged {row.__name__}": functools.partial(_from_fields, row) for row in attention.ROWS},

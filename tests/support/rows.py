@@ -27,6 +27,7 @@ INEXACT = {
     "softmax": (r.softmax, _softmax, None),
     "log_softmax": (r.log_softmax, lambda row: row - np.logaddexp.reduce(row, 0), None),
     "cumsum": (r.cumsum, lambda row: row.cumsum(0), None),
+    "logcumsumexp": (r.logcumsumexp, np.logaddexp.accumulate, None),
 }
 EXACT = {
     "max": (functools.partial(r.max, empty=1), lambda row: row.max(0), 1),

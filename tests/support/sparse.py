@@ -245,7 +245,10 @@ def _reduction(draw, name, least):
     x = draw.any_sparse(least)
     axes = tuple(map(int, draw.rng.permutation(len(x.shape)) - len(x.shape) * draw.pick(0, 1)))
     axis = draw.pick(None, axes[0], axes[0], axes[:2])
-    return Case([x], lambda x: getattr(s, name)(x, axis), lambda a: getattr(a, name)(axis))
+    keep = {"keepdims": draw.pick(False, False, True)}
+    return Case(
+        [x], lambda x: getattr(s, name)(x, axis, **keep), lambda a: getattr(a, name)(axis, **keep)
+    )
 
 
 def total(draw):
@@ -257,7 +260,25 @@ def mean(draw):
 
 
 def greatest(draw):
-    return _reduction(draw, "max", 1)
+    return _reduction(draw, draw.pick("max", "min"), 1)
+
+
+def spread(draw):
+    """`var` after `normalize`."""
+    x, p = draw.any_sparse(1), draw.pick(1, 2, 2, 3, np.inf)
+    if draw.smooth:  # alone in its row, a value near 0 would jump from -1 to 1
+        x = x._replace(values=abs(x.values) + x.values.dtype.type(0.5))
+    along, axis = (int(draw.rng.integers(-len(x.shape), len(x.shape))) for _ in "ab")
+    axis, ddof = draw.pick(axis, axis, None), draw.pick(0, 0.5)
+
+    def call(x):
+        return s.var(s.normalize(x, axis=along, p=p), axis, correction=ddof, keepdims=True)
+
+    def maths(a):
+        norms = np.linalg.norm(a * 1.0, p, along, keepdims=True)
+        return (a / np.where(norms == 0, 1, norms)).var(axis, ddof=ddof, keepdims=True)
+
+    return Case([x], call, maths)
 
 
 def transpose(draw):

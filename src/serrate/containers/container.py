@@ -29,7 +29,7 @@ class Container:
     """Immutable, and never mistaken by NumPy for a sequence of objects."""
 
     __slots__ = ("_host",)
-    __array_ufunc__ = None
+    __array_ufunc__: Any = None
     _host: Host
     _densifier: str
 

@@ -11,7 +11,7 @@ from serrate.containers.container import Container
 from serrate.containers.plans import (
     Planner,
 )
-from serrate.dispatch.lookup import host_of
+from serrate.containers.rows import is_row
 from serrate.dispatch.running import run_on
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Slice
@@ -20,7 +20,7 @@ ALL = slice(None)
 
 
 def is_array(index: Any) -> bool:
-    return isinstance(index, list | range) or (host_of(index) is not None and index.ndim > 0)
+    return type(index) not in (int, slice, tuple) and is_row(index)
 
 
 def _bound(n: Any, far: int) -> int:

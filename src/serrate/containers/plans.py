@@ -162,7 +162,8 @@ class TracedPlanner(Planner):
     def within(self, offsets: Array, outer: Array) -> Array:
         """`offsets`, with those of their rows empty that the `outer` offsets leave out."""
         bounds, rows = self.read(offsets), self.read(outer)
-        low, high = self.take(bounds, rows[:1]), self.take(bounds, rows[-1:])
+        # Paddle broadcasts only an axis that it knows to have size 1.
+        low, high = (self.take(bounds, end).reshape([1]) for end in (rows[:1], rows[-1:]))
         dtype = self.host.view(offsets, "offsets").dtype
         return self.sent_as(self.minimum(self.maximum(bounds, low), high), dtype)
 

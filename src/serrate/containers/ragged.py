@@ -11,9 +11,11 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from serrate.base import checks, dtypes
+from serrate.base.errors import require
 from serrate.base.tracing import NeedsData
 from serrate.base.view import Array, Arrays, Shape
-from serrate.containers.container import Container, Operator, as_tree, constructor, preview
+from serrate.containers import casting
+from serrate.containers.container import Operator, as_tree, constructor, preview
 from serrate.containers.device_plans import DevicePlanner, local_planner
 from serrate.containers.masks import kept_elements, kept_on_device
 from serrate.containers.offsets import Offsets, check_offsets, offsets_from_lengths
@@ -22,17 +24,19 @@ from serrate.containers.plans import (
     running_sums,
     sent,
 )
-from serrate.containers.rows import item_name, join_rows
+from serrate.containers.rows import item_name, join_rows, null_error
+from serrate.containers.valued import Valued
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import ragged_peer
 from serrate.hosts.devices import DeviceHost
 from serrate.hosts.host import Host
-from serrate.hosts.numpy.host import PLANNER
-from serrate.peers.peer import Lists, RaggedPeer
+from serrate.hosts.numpy.host import NUMPY, PLANNER
+from serrate.peers.columns import is_column, naming, opened
+from serrate.peers.peer import Lists, NullFound, RaggedPeer
 
 
-class Ragged(Container):
+class Ragged(Valued):
     """Rows of different lengths: row `r` is `values[offsets[r]:offsets[r + 1]]`.
 
     `values` has shape `[total, ...]`, or is itself a `Ragged`. Neither argument is copied.
@@ -106,7 +110,10 @@ class Ragged(Container):
         """
         if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping | Set):
             raise TypeError(f"rows must be a sequence of rows, but is {checks.describe(rows)}")
-        return from_rows(rows, None if dtype is None else dtypes.parse(dtype), "rows")
+        parsed = None if dtype is None else dtypes.parse(dtype)
+        if is_column(rows):
+            return from_column(rows, "rows", False, parsed)
+        return from_rows(rows, parsed, "rows")
 
     @staticmethod
     @public("Ragged.from_lengths")
@@ -237,17 +244,24 @@ class Ragged(Container):
             raise ValueError(f"v must have {self._total} elements, but has {total}")
         return Ragged._of(v, x._rows)
 
-    @public("Ragged.to")
-    def to(self, host: str, device: Any = None) -> Ragged:
-        """The same rows on another host or device, sharing memory where the hosts allow."""
-        x = self._resolved()
-        return x._on(x._host_for(host, device), device)
+    def map(self, fn: Callable[[Array], Array]) -> Ragged:
+        """`with_values(fn(values))`: the same rows, after a function of all their elements.
 
-    def _on(self, new: Host, device: Any = None) -> Ragged:
+        >>> Ragged([1, 4, 9], [0, 2, 3]).map(np.sqrt).tolist()
+        [[1.0, 2.0], [3.0]]
+        """
+        return self.with_values(fn(self.values))
+
+    def _mapped(self, function: Callable[[Array], Array]) -> Ragged:
+        level = self._levels()[-1]
+        mapped: Ragged = self._around(function(level._rows.in_use(level._values)))
+        return mapped
+
+    def _on(self, host: Host, device: Any = None) -> Ragged:
         values = self._values
         move = values._on if isinstance(values, Ragged) else functools.partial(self._moved, values)
         return Ragged._of(
-            move(new, device), self._rows.on(new, self._moved(self._rows.array, new, device))
+            move(host, device), self._rows.on(host, self._moved(self._rows.array, host, device))
         )
 
     @public("Ragged.to_native")
@@ -255,6 +269,15 @@ class Ragged(Container):
         """An Arrow list array for NumPy, or a jagged nested tensor for torch."""
         x = self._resolved()
         return x._packed(ragged_peer(x._host), None)
+
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
+        """Arrow's PyCapsule interface, by which PyArrow and Polars share its memory."""
+        return self.to("numpy").to_native().__arrow_c_array__(requested_schema)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        lists = self.to("numpy").to_native()
+        chunks = require("pyarrow", "an Arrow list array").chunked_array([lists])
+        return chunks.__arrow_c_stream__(requested_schema)
 
     def _packed(self, peer: RaggedPeer, like: Any) -> Any:
         if self._rows.promise is not None:
@@ -265,6 +288,11 @@ class Ragged(Container):
         nested(*lists)  # the peers would trust offsets that were edited after construction
         return peer.pack(lists, self._rows.longest, like)
 
+    __rpow__: Operator
+    __mod__: Operator
+    __rmod__: Operator
+    __floordiv__: Operator
+    __rfloordiv__: Operator
     __and__: Operator
     __rand__: Operator
     __or__: Operator
@@ -366,3 +394,26 @@ def from_rows(
         return nested(values, [running_sums(list(map(len, rows))), running_sums(lengths)])
     rows = [list(row) if type(row) is Ragged else row for row in rows]
     return nested(*join_rows(rows, dtype, argument, null_rows_are_empty))
+
+
+def from_peer(peer: RaggedPeer, obj: Any, argument: str, null_rows_are_empty: bool) -> Ragged:
+    try:
+        parts = peer.unpack(obj, null_rows_are_empty)
+    except NullFound as null:
+        raise null_error(item_name(argument, null.levels, null.index), null.is_row) from None
+    return nested(*parts) if isinstance(parts, Lists) else from_rows(parts, None, argument)
+
+
+def from_column(
+    column: Any, argument: str, null_rows_are_empty: bool, dtype: dtypes.DType | None = None
+) -> Ragged:
+    with naming(column):
+        if isinstance(found := opened(column), list):
+            return from_rows(found, dtype, argument, null_rows_are_empty)
+        if isinstance(found, np.ndarray):
+            first = f": row 0 is {found[0]}" if len(found) else ""
+            raise TypeError(f"a column must hold lists of numbers, but holds {found.dtype}{first}")
+        x = from_peer(ragged_peer(NUMPY), found, argument, null_rows_are_empty)
+        if dtype is None:
+            return x
+        return x._mapped(lambda v: casting.cast(NUMPY, NUMPY.view(v, "x"), dtype, "values", True))

@@ -18,6 +18,7 @@ from serrate.containers.plans import running_sums
 from serrate.dispatch import arguments
 from serrate.dispatch.arguments import SEQUENCES
 from serrate.dispatch.lookup import host_of
+from serrate.peers.columns import is_column
 
 
 def join_rows(
@@ -37,12 +38,30 @@ def join_rows(
             rows, kinds = [() if row is None else row for row in rows], kinds - {NoneType} | {tuple}
         if not all(issubclass(kind, SEQUENCES) for kind in kinds):
             joined = _join_alike(rows, dtype) if len(kinds) == 1 else None
+            if not joined and any(map(_needs_opening, rows)):
+                rows = [_opened(row, argument, levels, i) for i, row in enumerate(rows)]
+                continue
             values, lengths = joined or _join_arrays(rows, dtype, argument, levels)
             return values, [*levels, running_sums(lengths)]
         levels.append(running_sums(np.fromiter(map(len, rows), np.int64, len(rows))))
         rows = list(itertools.chain.from_iterable(rows))
-        if not _is_row(next((row for row in rows if row is not None), None)):
+        if not is_row(next((row for row in rows if row is not None), None)):
             return _join_scalars(rows, dtype, argument, levels), levels
+
+
+def holds_objects(obj: Any) -> bool:
+    return isinstance(obj, np.ndarray) and obj.dtype == object and obj.ndim > 0
+
+
+def _needs_opening(row: Any) -> bool:
+    return holds_objects(row) or (host_of(row) is None and is_column(row))
+
+
+def _opened(row: Any, argument: str, levels: Sequence[NDArray[np.int64]], i: int) -> Any:
+    """pandas keeps inner lists as arrays of objects, and each group of a data frame is a column."""
+    if holds_objects(row):
+        return row.tolist()
+    return arguments.array(row, item_name(argument, levels, i))[1].owner if is_column(row) else row
 
 
 def _first_none(items: Sequence[Any]) -> int:
@@ -73,8 +92,10 @@ def _join_alike(rows: Sequence[Any], dtype: DType | None) -> tuple[Array, list[i
         return None  # the careful way says which row is at fault
 
 
-def _is_row(item: Any) -> bool:
-    return isinstance(item, SEQUENCES) or (host_of(item) is not None and item.ndim > 0)
+def is_row(item: Any) -> bool:
+    if isinstance(item, SEQUENCES):
+        return True
+    return is_column(item) if host_of(item) is None else bool(item.ndim)
 
 
 def item_name(argument: str, levels: Sequence[NDArray[np.int64]], i: int) -> str:
@@ -94,8 +115,14 @@ def _join_scalars(
     except (TypeError, ValueError):
         if (i := _first_none(items)) >= 0:
             raise null_error(item_name(argument, levels, i), is_row=False) from None
-        if any(map(_is_row, items)):
-            raise ValueError(f"{argument} must not mix numbers and lists at one depth") from None
+        for i, item in enumerate(items):
+            if is_row(item):
+                found = f"{item_name(argument, levels, i)} is a list, and follows a number"
+                rule = f"{argument} must not mix numbers and lists at one depth"
+                raise ValueError(f"{rule}, but {found}") from None
+            if not arguments.is_number(item) and host_of(item) is None:
+                found = f"{item_name(argument, levels, i)} is {checks.describe(item)}"
+                raise TypeError(f"{argument} must hold numbers, but {found}") from None
         raise
     if dtype is None or dtype is view.dtype:
         return view.owner
@@ -106,7 +133,7 @@ def _join_arrays(
     rows: Sequence[Any], dtype: DType | None, argument: str, levels: Sequence[NDArray[np.int64]]
 ) -> tuple[Array, list[int]]:
     for i, row in enumerate(rows):
-        if not _is_row(row):
+        if not is_row(row):
             found = f"is {checks.describe(row)}" if host_of(row) is None else "has no axes"
             raise TypeError(
                 f"{item_name(argument, levels, i)} must be a list or an array, but {found}"
@@ -122,6 +149,8 @@ def _join_arrays(
         view = arguments.same_host(host, rows[i], name, first_name)
         if view.shape[1:] != first.shape[1:]:
             found = f"{name} has shape {view.shape} and {first_name} has {first.shape}"
+            if view.shape[0] == first.shape[0] == 1:  # as a tokenizer gives for each text
+                found += "; drop the leading axis of size 1 first, as row[0] does"
             raise ValueError(f"rows may differ only in their first axis, but {found}")
         if dtype is not None:
             host.require_dtype(dtype)

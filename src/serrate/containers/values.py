@@ -36,10 +36,8 @@ def require_broadcast(a: Array, b: Array) -> None:
         raise ValueError(f"trailing axes must broadcast, but are {trailing[0]} and {trailing[1]}")
 
 
-def with_scalar(
-    host: Host, values: Array, operation: Callable[..., Array], other: Any, reflected: bool
-) -> Array:
-    # The host's own scalars stay as they are, with their dtype and their gradient.
+def scalar_for(host: Host, other: Any) -> Any:
+    """A Python number. The host's own scalars stay as they are, with their dtype and gradient."""
     is_plain = type(other) in (int, float)
     theirs = None if is_plain else NUMPY if isinstance(other, np.generic) else host_of(other)
     if theirs is not None and theirs.name == host.name and theirs.device == "cpu" != host.device:
@@ -49,6 +47,13 @@ def with_scalar(
         other = bool(number) if checks.is_bool(other) else number
     else:
         arguments.require_one_host(theirs, host, "the other operand", "x")
+    return other
+
+
+def with_scalar(
+    host: Host, values: Array, operation: Callable[..., Array], other: Any, reflected: bool
+) -> Array:
+    other = scalar_for(host, other)
     dtype = host.view(values, "x").dtype
     if type(other) is int and dtype.is_integer and not dtype.bounds[0] <= other <= dtype.bounds[1]:
         # torch would wrap the number around.
@@ -58,6 +63,14 @@ def with_scalar(
             dtypes.encode(other, dtype, "the other operand")
         other = float(other)
     return host.compute(operation, *((other, values) if reflected else (values, other)))
+
+
+def correction_of(given: Any) -> float:
+    """A variance's argument."""
+    number = dtypes.as_number(given, "correction")
+    if isinstance(number, complex) or not 0 <= number < 2**63:
+        raise ValueError(f"correction must be a number from 0 up, but is {number}")
+    return number
 
 
 def permuted(array: Array, axes: Sequence[int]) -> Array:

@@ -8,25 +8,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from serrate.base import checks, dtypes
-from serrate.base.dtypes import BOOL, INT8, INT32, INT64
+from serrate.base.dtypes import BOOL, INT8, INT32, INT64, UINT64
 from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, TracedView, View
 from serrate.dispatch.lookup import HOST_BY_TYPE, host_of
 from serrate.hosts.host import Host
 from serrate.hosts.numpy.host import NUMPY
+from serrate.peers import columns
+from serrate.primitives.elementwise import conversion
 
 SEQUENCES = (list, tuple, range)
 
 
 def array(obj: Any, argument: str) -> tuple[Host, View]:
-    """A dense array of any host. Lists of numbers are NumPy's; lists of tensors keep their host."""
+    """A dense array of any host. Columns and lists are NumPy's, unless they hold tensors."""
     host = NUMPY if type(obj) is np.ndarray else host_of(obj)
     if host is None:
         if not isinstance(obj, SEQUENCES):
-            rule = "an array of NumPy, torch, JAX, Paddle, CuPy or PyOpenCL, or a list"
-            raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}")
+            return _column(obj, argument)
         host, obj = _stacked(obj, argument)
     return host, host.view(obj, argument)
+
+
+def _column(obj: Any, argument: str) -> tuple[Host, View]:
+    if not columns.is_column(obj):
+        rule = "an array of NumPy, torch, JAX, Paddle, CuPy or PyOpenCL, a column or a list"
+        raise TypeError(f"{argument} must be {rule}, but is {checks.describe(obj)}")
+    with columns.naming(obj):
+        if isinstance(found := columns.opened(obj), list | np.ndarray):
+            return array(found, argument)
+        from serrate.peers.arrow import dense
+
+        return array(dense(found, argument), argument)
 
 
 def first_leaf(items: Any) -> Any:
@@ -59,6 +72,8 @@ def numbers(items: Any, argument: str) -> NDArray[Any]:
             f"{argument} must not mix numbers and tensors that want gradients"
         ) from None
     kind = result.dtype.kind
+    if kind in "SU":
+        _require_numbers(np.array(items, object), argument)
     if kind == "O" and any(map(is_symbol, result.flat)):
         return numbers(
             np.frompyfunc(lambda n: dtypes.as_number(n, argument), 1, 1)(result).tolist(), argument
@@ -68,11 +83,20 @@ def numbers(items: Any, argument: str) -> NDArray[Any]:
     return result
 
 
+def is_number(item: Any) -> bool:
+    return isinstance(item, int | float | complex | np.number | np.bool_)
+
+
+def _require_numbers(given: NDArray[Any], argument: str) -> None:
+    for index, item in np.ndenumerate(given):
+        if not is_number(item):
+            found = f"{argument}[{', '.join(map(str, index))}] is {checks.describe(item)}"
+            raise TypeError(f"{argument} must hold numbers, but {found}")
+
+
 def _with_large_integers(given: NDArray[Any], result: NDArray[Any], argument: str) -> NDArray[Any]:
     """NumPy takes an int64 beside a uint64 or a float to float64, and a larger int to objects."""
-    for item in given.flat:
-        if not isinstance(item, int | float | complex | np.number | np.bool_):
-            raise TypeError(f"{argument} must hold numbers, but holds {checks.describe(item)}")
+    _require_numbers(given, argument)
     whole = {
         i: int(item) for i, item in enumerate(given.flat) if isinstance(item, int | np.integer)
     }
@@ -126,6 +150,10 @@ def require_same_dtype(view: View, first: View, argument: str, other: str) -> No
         raise TypeError(f"arrays must have one dtype, but {found}; convert one first")
 
 
+def _fits_in_int64(view: View) -> bool:
+    return view.dtype is not UINT64 or int(view.as_numpy().max(initial=0)) <= checks.MAX_INDEX
+
+
 def integer_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
     """Integers beside values of `host`: one of its arrays, a NumPy array or a list."""
     found, view = array(obj, argument)
@@ -142,6 +170,8 @@ def integer_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
         raise ValueError(f"{argument} must be {ndim}-D, but has shape {view.shape}")
     if found is not NUMPY:
         return view
+    if host is not NUMPY and view.dtype.kind == "uint" and _fits_in_int64(view):
+        view = NUMPY.view(view.owner.astype(np.int64), argument)  # Paddle has only uint8
     moved = host.view(host.from_numpy(view.owner), argument)
     if type(moved) is TracedView:
         moved.source = view
@@ -149,14 +179,15 @@ def integer_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
 
 
 def index_array(host: Host, obj: Any, argument: str, ndim: int = 1) -> View:
-    """Offsets or indices, as an array of `host`."""
+    """Offsets or indices, as an array of `host`. Other integers are copied to int32 or int64."""
     if HOST_BY_TYPE.get(type(obj)) is host:
         view = host.view(obj, argument)
         if (view.dtype is INT64 or view.dtype is INT32) and len(view.shape) == ndim:
             return view
     view = integer_array(host, obj, argument, ndim)
-    if view.dtype is not INT64 and view.dtype is not INT32:
-        if isinstance(obj, SEQUENCES) and view.nbytes and (top := view.as_numpy().max()) >= 2**63:
-            raise ValueError(f"{argument} must fit in int64, but holds {top}")
-        raise TypeError(f"{argument} must be int32 or int64, but is {view.dtype}")
-    return view
+    if view.dtype is INT64 or view.dtype is INT32:
+        return view
+    if not host.is_traced(view.owner) and not _fits_in_int64(view):
+        raise ValueError(f"{argument} must fit in int64, but holds {view.as_numpy().max()}")
+    widen = conversion(view.dtype, INT32 if view.dtype.size < 4 else INT64)
+    return host.view(host.run(widen, (view,))[0], argument)

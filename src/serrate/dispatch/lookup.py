@@ -12,6 +12,7 @@ from serrate.base import checks
 from serrate.base.errors import require
 from serrate.hosts.host import Host
 from serrate.hosts.numpy.host import NUMPY
+from serrate.peers.columns import is_of
 from serrate.peers.peer import RaggedPeer, SparsePeer
 
 HOST_BY_TYPE: dict[type, Host] = {np.ndarray: NUMPY}
@@ -31,10 +32,6 @@ def meet_jax() -> None:
         importlib.import_module("serrate.hosts.jax.trees")
 
 
-def _is_of(obj: Any, module: str, name: str) -> bool:
-    return isinstance(obj, getattr(sys.modules.get(module), name, ()))
-
-
 def host_of(obj: Any) -> Host | None:
     """The host whose array `obj` is."""
     host = HOST_BY_TYPE.get(type(obj))
@@ -43,11 +40,11 @@ def host_of(obj: Any) -> Host | None:
             return None
         if isinstance(obj, np.ndarray):
             host = HOST_BY_TYPE[type(obj)] = NUMPY
-        elif _is_of(obj, "torch", "Tensor"):
+        elif is_of(obj, "torch", "Tensor"):
             host = HOST_BY_TYPE[type(obj)] = host_named("torch")
-        elif _is_of(obj, "jax", "Array") or _is_of(obj, "jax.core", "Tracer"):
+        elif is_of(obj, "jax", "Array") or is_of(obj, "jax.core", "Tracer"):
             host = HOST_BY_TYPE[type(obj)] = host_named("jax")
-        elif _is_of(obj, "paddle", "Tensor") or _is_of(obj, "paddle.pir", "Value"):
+        elif is_of(obj, "paddle", "Tensor") or is_of(obj, "paddle.pir", "Value"):
             host = HOST_BY_TYPE[type(obj)] = host_named("paddle")
         else:
             return _on_device(obj)
@@ -55,11 +52,11 @@ def host_of(obj: Any) -> Host | None:
 
 
 def _on_device(obj: Any) -> Host | None:
-    if _is_of(obj, "pyopencl.array", "Array"):
+    if is_of(obj, "pyopencl.array", "Array"):
         from serrate.hosts.pyopencl.host import on_queue
 
         return on_queue(obj.queue)
-    if _is_of(obj, "cupy", "ndarray"):
+    if is_of(obj, "cupy", "ndarray"):
         from serrate.hosts.cupy.host import on_device
 
         return on_device(obj.device.id)
@@ -87,6 +84,10 @@ def sparse_peer(host: Host) -> SparsePeer:
         from serrate.peers.paddle_sparse import PADDLE_SPARSE
 
         return PADDLE_SPARSE
+    if host.name == "jax":
+        from serrate.peers.jax_sparse import JAX_SPARSE
+
+        return JAX_SPARSE
     if host.name != "torch":
         _refuse_containers(host)
     from serrate.peers.torch_sparse import TORCH_SPARSE
@@ -98,6 +99,8 @@ def sparse_peer_of(obj: Any) -> SparsePeer | None:
     """The library whose sparse container `obj` is."""
     host = host_of(obj)
     if host is None:
+        if any(is_of(obj, "jax.experimental.sparse", name) for name in ("BCOO", "BCSR")):
+            return sparse_peer(host_named("jax"))
         scipy = sys.modules.get("scipy.sparse")
         return sparse_peer(NUMPY) if scipy and scipy.issparse(obj) else None
     return None if host.is_dense(obj) or getattr(obj, "is_nested", False) else sparse_peer(host)

@@ -10,22 +10,34 @@ from serrate.base.view import Array
 from serrate.peers.peer import Lists, RaggedPeer
 
 
+def _ragged_axis(obj: Any) -> int:
+    """1, unless it was transposed. In the strided layout, only the strides say so."""
+    if obj.layout is torch.jagged:
+        return next(axis for axis, size in enumerate(obj.shape) if not isinstance(size, int))
+    steps = obj[0].stride() if obj.size(0) and obj.dim() > 2 and not obj.is_contiguous() else [0]
+    return 1 + steps.index(max(steps))
+
+
+def _swapped(obj: Any, axis: int) -> Any:
+    return obj.transpose(1, axis) if 1 < axis < obj.dim() else obj
+
+
 class TorchNested(RaggedPeer):
     def unpack(self, obj: Any, null_rows_are_empty: bool) -> Lists | list[Array]:
-        if obj.layout is not torch.jagged:
+        obj = _swapped(obj, _ragged_axis(obj))
+        if obj.layout is not torch.jagged or obj.lengths() is not None:
             return list(obj.unbind())
-        if isinstance(obj.shape[1], int):
-            raise ValueError(f"a nested tensor must be ragged on axis 1, but is {tuple(obj.shape)}")
-        return Lists(obj.values(), [obj.offsets()]) if obj.lengths() is None else list(obj.unbind())
+        return Lists(obj.values(), [obj.offsets()])
 
     def pack(self, lists: Lists, longest: int | None, like: Any = None) -> Any:
         values, (offsets, *inner) = lists
         if inner:
             raise ValueError(f"a nested tensor has one ragged level, but x has {1 + len(inner)}")
         if like is not None and like.layout is not torch.jagged:
-            return torch.nested.as_nested_tensor(list(values.split(offsets.diff().tolist())))
-        # Without `max_seqlen`, torch pads to the number of elements.
-        return torch.nested.nested_tensor_from_jagged(values, offsets, max_seqlen=longest)
+            packed = torch.nested.as_nested_tensor(list(values.split(offsets.diff().tolist())))
+        else:  # without `max_seqlen`, torch pads to the number of elements
+            packed = torch.nested.nested_tensor_from_jagged(values, offsets, max_seqlen=longest)
+        return packed if like is None else _swapped(packed, _ragged_axis(like))
 
 
 TORCH_NESTED = TorchNested()

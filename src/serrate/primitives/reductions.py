@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from serrate.base.dtypes import DType, accumulator
 from serrate.base.memory import Specs
-from serrate.base.view import Array, Arrays, Shape, Shapes, View, Views
+from serrate.base.view import Array, Arrays, Shape, Shapes, View, Views, beside
 from serrate.expressions.expr import Expr, where
 from serrate.primitives.blocks import Take
 from serrate.primitives.elementwise import converted, mapped
@@ -155,7 +155,7 @@ class Sum(Primitive):
                 narrow = converted(run, per_row, self.wide, self.dtype)
                 return run(Broadcast(count, self.dtype), narrow, offsets)[0]
             (cells,) = run(Broadcast(count, self.wide), per_row, offsets)
-            result = cells * weights.reshape(count, *[1] * (cells.ndim - 1))
+            result = cells * beside(weights, cells.ndim)
         else:
             known = self.transposition or UNKEPT
             ids = _ids_in_rows(run, ids, offsets) if self.strays else ids

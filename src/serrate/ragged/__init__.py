@@ -3,11 +3,13 @@
 from serrate.base.stored_names import fix_names as _fix_names
 from serrate.ragged.attending import attention
 from serrate.ragged.batching import batches
+from serrate.ragged.cutting import split_where, windows
 from serrate.ragged.embedding import embedding_bag
 from serrate.ragged.grouped import matmul
 from serrate.ragged.ordering import argsort, sort, topk, unique
 from serrate.ragged.packing import Packed, pack
 from serrate.ragged.padding import mask, pad, unpad
+from serrate.ragged.picking import sample, take_along
 from serrate.ragged.pooling import (
     argmax,
     argmin,
@@ -22,7 +24,16 @@ from serrate.ragged.pooling import (
     var,
 )
 from serrate.ragged.selecting import filter, group, take, window
-from serrate.ragged.within import broadcast, cumsum, log_softmax, positions, reverse, shift, softmax
+from serrate.ragged.within import (
+    broadcast,
+    cumsum,
+    log_softmax,
+    logcumsumexp,
+    positions,
+    reverse,
+    shift,
+    softmax,
+)
 
 __all__ = [
     "Packed",
@@ -39,6 +50,7 @@ __all__ = [
     "group",
     "last",
     "log_softmax",
+    "logcumsumexp",
     "logsumexp",
     "mask",
     "matmul",
@@ -49,17 +61,21 @@ __all__ = [
     "pad",
     "positions",
     "reverse",
+    "sample",
     "shift",
     "softmax",
     "sort",
+    "split_where",
     "std",
     "sum",
     "take",
+    "take_along",
     "topk",
     "unique",
     "unpad",
     "var",
     "window",
+    "windows",
 ]
 
 _fix_names(__name__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -56,14 +57,15 @@ def _moved_beside(x: Ragged, y: Ragged, depth: int, complaint: str) -> Ragged:
     )
 
 
-def _operand(x: Ragged) -> Array:
+def operand(x: Ragged) -> Array:
     """Unused values become ones, which put no NaN in a gradient."""
     level = x._levels()[-1]
     return level._rows.in_use(level._values, 1)
 
 
-def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
+def operands(x: Ragged, y: Ragged) -> tuple[Array, Array]:
     """Trailing axes broadcast among themselves, and never against the elements."""
+    a, b = operand(x), operand(with_same_rows(x, y._resolved(), ("the left operand", "the right")))
     require_broadcast(a, b)
     ndim = max(a.ndim, b.ndim)
     first, second = (
@@ -72,22 +74,24 @@ def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
     return first, second
 
 
-def _with_scalar(x: Ragged, operation: Callable[..., Array], other: Any, reflected: bool) -> Array:
+def require_scalar(other: Any) -> None:
     if getattr(other, "ndim", 0) and host_of(other) is not None:
         remedy = "sr.ragged.broadcast gives each row's elements a value"
         found = f"an array of shape {tuple(other.shape)}; {remedy}"
         raise TypeError(f"the other operand must be a scalar or a Ragged, but is {found}")
-    return with_scalar(x._host, _operand(x), operation, other, reflected)
 
 
 def combine(operation: Callable[..., Array], x: Ragged, other: Any, reflected: bool) -> Any:
     x = x._resolved()
     if isinstance(other, Ragged):
-        y = with_same_rows(x, other._resolved(), ("the left operand", "the right"))
-        return x._around(x._host.compute(operation, *_aligned(_operand(x), _operand(y))))
-    return x._around(_with_scalar(x, operation, other, reflected))
+        result = x._host.compute(operation, *operands(x, other))
+    else:
+        require_scalar(other)
+        result = with_scalar(x._host, operand(x), operation, other, reflected)
+    # Its slope is 0, which torch would refuse to say.
+    return x._around(x._host.detached(result) if operation is operator.floordiv else result)
 
 
 def unary(operation: Callable[..., Array], x: Ragged) -> Any:
     x = x._resolved()
-    return x._around(x._host.compute(operation, x._elements()))
+    return x._around(x._host.compute(operation, operand(x)))

@@ -169,7 +169,8 @@ def _spelled_out(x: Ragged, key: tuple[Any, ...]) -> tuple[Any, ...]:
             f"None can add an axis only after the first {len(levels) + 1}, as trailing"
         )
     if any(map(is_array, key[1:])) or any(isinstance(item, Container) for item in key):
-        raise TypeError("an array can select only rows; within them, use sr.ragged.filter")
+        remedy = "within them, use a Ragged as the whole index, or sr.ragged.take_along or filter"
+        raise TypeError(f"an array can select only rows; {remedy}")
     for item in key[1:]:
         if item is not None and not isinstance(item, slice):
             checks.integer(item, "an index")

@@ -43,13 +43,8 @@ def _keys(rows: Rows, by: Any) -> View:
     return keys
 
 
-def _longest(rows: Rows) -> int:
-    longest = rows.level._rows.longest
-    return rows.total if longest is None else longest
-
-
 def _order(rows: Rows, keys: View, descending: bool, flat: bool) -> Array:
-    primitive = SortRows(descending, flat, _longest(rows))
+    primitive = SortRows(descending, flat, rows.longest)
     return rows.used(rows.run_detached(primitive, keys.owner), -1)
 
 
@@ -76,7 +71,7 @@ def sort(x: Any, *, by: Any = None, descending: bool = False) -> Any:
     rows = Rows(x)
     keys, descending = _keys(rows, by), checks.flag(descending, "descending")
     if by is None and len(keys.shape) == 1 and rows.level._rows.is_checked:
-        return rows.per_element(rows.run(SortValues(descending, _longest(rows)), keys.owner))
+        return rows.per_element(rows.run(SortValues(descending, rows.longest), keys.owner))
     return rows.per_element(_in_order(rows, _order(rows, keys, descending, flat=True)))
 
 
@@ -90,7 +85,7 @@ def argsort(x: Any, *, descending: bool = False) -> Any:
 
 def _top_scalars(rows: Rows, keys: View, k: int, size: Any) -> tuple[Offsets, Array, Array]:
     """The result's rows, positions within the given ones, and flat indices."""
-    host, longest = rows.host, _longest(rows)
+    host, longest = rows.host, rows.longest
     at = local_planner(host, rows.offsets.owner, name="topk")
     bounds, k = rows.level._rows.plan(at), min(k, at.far if at.traced else longest)
     lengths = at.maximum(at.minimum(bounds[1:] - bounds[:-1], k), 0)
@@ -161,7 +156,7 @@ def unique(x: Any, *, keep: str = "first", size: int | None = None) -> Any:
     host, values = rows.host, _keys(rows, None)
     if len(values.shape) != 1:
         raise ValueError(f"x must hold scalars, but its elements have shape {values.shape[1:]}")
-    kept, counts = run_all(host, Distinct(last, _longest(rows)), values, rows.offsets)
+    kept, counts = run_all(host, Distinct(last, rows.longest), values, rows.offsets)
     at = local_planner(host, rows.offsets.owner, counts, name="unique")
     bounds, counts = rows.level._rows.plan(at), at.read(counts)
     starts = bounds[1:] - counts if last else bounds[:-1]

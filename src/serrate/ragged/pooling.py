@@ -7,11 +7,11 @@ import operator
 from functools import partial
 from typing import Any
 
-from serrate.base import dtypes
 from serrate.base.dtypes import FLOAT32, FLOAT64, DType, lane_type
 from serrate.base.view import Array
 from serrate.containers.integers import are_rounded
 from serrate.containers.plans import planner
+from serrate.containers.values import correction_of
 from serrate.expressions import table
 from serrate.expressions.expr import Expr, fabs, where
 from serrate.hosts.host import Host
@@ -40,7 +40,7 @@ def _mean(host: Host, dtype: DType, *, empty: Any = 0) -> Primitive | None:
 def _spread(
     op: str, host: Host, dtype: DType, *, correction: Any = 0, empty: Any = 0
 ) -> Primitive | None:
-    pool = PoolRows(op, dtype, dtype, fill_bytes(empty, dtype, "empty"), _correction(correction))
+    pool = PoolRows(op, dtype, dtype, fill_bytes(empty, dtype, "empty"), correction_of(correction))
     return pool if dtype in (FLOAT32, FLOAT64) else None
 
 
@@ -55,7 +55,9 @@ def _best(op: str, host: Host, dtype: DType, *, empty: Any = None) -> Primitive 
 
 @prepared_operator(_sum)
 def sum(x: Any, *, weights: Any = None, empty: complex = 0) -> Array:
-    """Add up each row, with one of `weights` for each element; an empty row gives `empty`.
+    """Add up each row, with `weights` for each element; an empty row gives `empty`.
+
+    `weights` may have the first trailing axes of `x` too, as for one weight for each head.
 
     >>> sum([[1, 2], [], [3]], weights=[10, 1, 1])
     array([12,  0,  3])
@@ -80,16 +82,9 @@ def _squared_difference(x: Expr, centre: Expr) -> Expr:
     return difference * difference
 
 
-def _correction(given: Any) -> float:
-    number = dtypes.as_number(given, "correction")
-    if isinstance(number, complex) or not 0 <= number < 2**63:
-        raise ValueError(f"correction must be a number from 0 up, but is {number}")
-    return number
-
-
 def _variances(rows: Rows, correction: Any) -> Array:
     rows.real()
-    number = _correction(correction)
+    number = correction_of(correction)
     values, dtype = rows.values, rows.float_type()
     if are_rounded(rows.host, values.dtype):
         values, dtype = rows.view(rows.shifted_floats()), rows.working_float()
@@ -177,11 +172,11 @@ def _finite_or_zero(x: Expr) -> Expr:
     return where(fabs(x) < math.inf, x, 0)
 
 
-def _shifted_exp(x: Expr, peak: Expr) -> Expr:
+def shifted_exp(x: Expr, peak: Expr) -> Expr:
     return table.EXP(x - peak)
 
 
-def _unshifted_log(total: Expr, peak: Expr) -> Expr:
+def unshifted_log(total: Expr, peak: Expr) -> Expr:
     nothing = total.equals(0)  # otherwise the greatest term is 1, so `total - 1` loses nothing
     return where(nothing, -math.inf, table.LOG1P(where(nothing, 0, total - 1)) + peak)
 
@@ -197,10 +192,8 @@ def logsumexp(x: Any) -> Array:
     wide = rows.working_float()
     values = rows.converted(rows.used(rows.values.owner), wide)
     peaks = rows.apply(_finite_or_zero, rows.run_detached(Extreme("max", wide), values))
-    totals = rows.run(Sum(wide, wide), rows.apply(_shifted_exp, values, rows.at_elements(peaks)))
-    return rows.per_row(
-        rows.converted(rows.apply(_unshifted_log, totals, peaks), rows.float_type())
-    )
+    totals = rows.run(Sum(wide, wide), rows.apply(shifted_exp, values, rows.at_elements(peaks)))
+    return rows.per_row(rows.converted(rows.apply(unshifted_log, totals, peaks), rows.float_type()))
 
 
 def _position(rows: Rows, op: str) -> Array:

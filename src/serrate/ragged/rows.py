@@ -83,6 +83,12 @@ class Rows:
         return self.offsets.shape[0] - 1
 
     @property
+    def longest(self) -> int:
+        """No row has more elements."""
+        longest = self.level._rows.longest
+        return self.total if longest is None else longest
+
+    @property
     def at(self) -> Planner:
         return self.level._rows.at
 
@@ -98,10 +104,11 @@ class Rows:
     def name(self, row: int) -> str:
         return self.whole._row_name(row, len(self.whole._levels()) - 1)
 
+    def row_of_element(self, element: int) -> int:
+        return int(np.searchsorted(self.level._rows.numbers(), element, side="right")) - 1
+
     def name_of_element(self, element: int) -> str:
-        return self.name(
-            int(np.searchsorted(self.level._rows.numbers(), element, side="right")) - 1
-        )
+        return self.name(self.row_of_element(element))
 
     def view(self, array: Array) -> View:
         return self.values if array is self.values.owner else self.host.view(array, "x")
@@ -174,6 +181,14 @@ class Rows:
             rule = f"{self.total} items, one for each element of {self.argument}"
             raise ValueError(f"{argument} must have {rule}, but has shape {view.shape}")
         return view if self.level._rows.is_checked else self.view(self.used(view.owner))
+
+    def flags(self, obj: Any, argument: str) -> Array:
+        """An argument with one bool for each element."""
+        flags = arguments.flags(self.host, self.beside_elements(obj, argument).owner, argument)
+        if len(flags.shape) != 1:
+            rule = "be one bool for each element"
+            raise ValueError(f"{argument} must {rule}, but has shape {flags.shape}")
+        return flags.owner
 
     def beside_rows(self, obj: Any, argument: str) -> Array:
         """An argument with one item for each row: flat, or ragged as the outer levels are."""

@@ -23,6 +23,7 @@ from serrate.containers.plans import (
     sent,
 )
 from serrate.containers.ragged import Ragged, elements_of
+from serrate.containers.rows import is_row
 from serrate.containers.spans import planned_rows, spans_as_rows, take_elements
 from serrate.containers.sparse.entries import check_range, out_of_range
 from serrate.dispatch import arguments
@@ -49,7 +50,7 @@ def take(x: Any, ids: Array, *, size: int | None = None) -> Any:
 def _for_each_row(rows: Rows, given: Any, argument: str) -> Array:
     """An int, or the host's integers."""
     given = rows.beside_rows(given, argument)
-    if not isinstance(given, arguments.SEQUENCES) and not getattr(given, "ndim", 0):
+    if not is_row(given):
         return checks.integer(given, argument)
     view = arguments.integer_array(rows.host, given, argument)
     if view.shape[0] != rows.count:
@@ -121,10 +122,7 @@ def filter(x: Any, keep: Any, *, size: int | None = None) -> Any:
     [[1], [3]]
     """
     rows = Rows(x)
-    flags = arguments.flags(rows.host, rows.beside_elements(keep, "keep").owner, "keep")
-    if len(flags.shape) != 1:
-        raise ValueError(f"keep must be one bool for each element, but has shape {flags.shape}")
-    arrays = rows.values.owner, flags.owner, rows.offsets.owner
+    arrays = rows.values.owner, rows.flags(keep, "keep"), rows.offsets.owner
     if rows.host.device != "cpu":
         at, longest = local_planner(rows.host, *arrays[1:], name="filter"), rows.level._rows.longest
         if isinstance(at, DevicePlanner):

@@ -70,9 +70,15 @@ def weighted_sums(
     if weights is None:
         return row_sums(rows, values, dtype, None, ids, kind), dtype
     scales = rows.beside_elements(weights, "weights")
-    if len(scales.shape) != 1 or scales.dtype.kind == "complex":
-        found = f"{scales.dtype} of shape {scales.shape}; multiply x by them instead"
-        raise ValueError(f"weights must be one real number for each element, but are {found}")
+    heads, cell = scales.shape[1:], values.shape[1:] if kind is Sum else ()
+    while heads[-1:] == (1,):
+        heads = heads[:-1]
+    if heads != cell[: len(heads)] or scales.dtype.kind == "complex":
+        rule = "one real number for each element, or for each index along its first trailing axes"
+        found = f"{scales.dtype} of shape {scales.shape}, beside elements of {values.shape[1:]}"
+        raise ValueError(f"weights must be {rule}, but are {found}; multiply x by them instead")
+    if len(scales.shape) != 1 + len(heads):
+        scales = rows.view(rows.host.reshaped(scales.owner, (scales.shape[0], *heads)))
     if scales.dtype.has_gradient and not dtype.has_gradient:
         dtype = accumulator(scales.dtype)  # a half type could not hold the integers
     if dtype.kind != "complex":

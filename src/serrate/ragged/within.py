@@ -6,6 +6,8 @@ import operator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from serrate.base import checks
 from serrate.base.dtypes import FLOAT32, FLOAT64, INT64, DType, accumulator
 from serrate.base.tracing import is_symbol
@@ -14,10 +16,14 @@ from serrate.containers.foreign import in_kind_of
 from serrate.containers.spans import copy_spans, count_spans, take_elements
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
+from serrate.dispatch.running import run_on
+from serrate.expressions.expr import Expr, where
 from serrate.hosts.host import Host
 from serrate.primitives.fused import Reverse, Shift
+from serrate.primitives.log_scans import DecayedSum, RunningMax
 from serrate.primitives.primitive import Primitive
 from serrate.primitives.rowwise import RunningSum, Softmax
+from serrate.ragged.pooling import shifted_exp, unshifted_log
 from serrate.ragged.rows import Rows, fill_bytes, prepared_operator, row_operator
 
 
@@ -62,6 +68,32 @@ def cumsum(x: Any) -> Any:
     wide = accumulator(dtype)
     sums = rows.run(RunningSum(wide), rows.converted(values, wide))
     return rows.per_element(rows.converted(rows.used(sums), dtype))
+
+
+def _finite(x: Expr) -> Expr:
+    """The nearest finite number, and the least for NaN."""
+    most = float(np.finfo(x.dtype.name).max)
+    return where(x > -most, where(x < most, x, most), -most)
+
+
+@row_operator
+def logcumsumexp(x: Any) -> Any:
+    """`log(cumsum(exp(row)))`, without overflow or underflow.
+
+    >>> logcumsumexp([[-1000.0, 1000.0, 1000.0]]).values.round(3)
+    array([-1000.   ,  1000.   ,  1000.693])
+    """
+    rows = Rows(x)
+    wide, longest = rows.host.held(rows.working_float()), rows.longest
+    values = rows.converted(rows.used(rows.values.owner), wide)
+    # Any shift gives the same result, so no gradient need pass through the peaks.
+    peaks = rows.used(
+        rows.run(RunningMax(wide, longest), rows.apply(_finite, rows.host.detached(values)))
+    )
+    terms = rows.apply(shifted_exp, values, peaks)
+    sums = run_on(rows.host, DecayedSum(wide, longest), terms, peaks, rows.offsets.owner)
+    logs = rows.used(rows.apply(unshifted_log, rows.used(sums, 1), peaks))
+    return rows.per_element(rows.converted(logs, rows.float_type()))
 
 
 @prepared_operator(lambda host, dtype: Reverse(), keeps_rows=True)

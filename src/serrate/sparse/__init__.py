@@ -29,10 +29,12 @@ from serrate.elementwise.unary import (
 )
 from serrate.sparse.arithmetic import add, divide, multiply, subtract
 from serrate.sparse.convolution import conv, conv_transpose, max_pool
+from serrate.sparse.diagonals import diagonal, tril, triu
 from serrate.sparse.greatest import topk
 from serrate.sparse.masked_products import edge_dot, masked_matmul
+from serrate.sparse.norms import normalize
 from serrate.sparse.products import matmul
-from serrate.sparse.reductions import max, mean, softmax, sum
+from serrate.sparse.reductions import max, mean, min, softmax, sum, var
 from serrate.sparse.sampling import broadcast, mask_as
 from serrate.sparse.structure import block_diag, eye, prune, reshape, transpose
 from serrate.sparse.voxels import voxelize
@@ -50,6 +52,7 @@ __all__ = [
     "conv",
     "conv_transpose",
     "deg2rad",
+    "diagonal",
     "divide",
     "edge_dot",
     "expm1",
@@ -64,8 +67,10 @@ __all__ = [
     "max",
     "max_pool",
     "mean",
+    "min",
     "multiply",
     "neg",
+    "normalize",
     "pow",
     "prune",
     "rad2deg",
@@ -83,6 +88,9 @@ __all__ = [
     "tanh",
     "topk",
     "transpose",
+    "tril",
+    "triu",
+    "var",
     "voxelize",
 ]
 

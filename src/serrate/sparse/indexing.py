@@ -58,7 +58,7 @@ def _ids(x: Sparse, index: Any, size: int, axis: str) -> Integers:
     return ids
 
 
-def _cells(x: Sparse, ids: list[Integers]) -> Array:
+def cells_at(x: Sparse, ids: list[Integers]) -> Array:
     """The dense values at an index for every sparse axis."""
     try:
         shape = np.broadcast_shapes(*(vector.shape for vector in ids))
@@ -98,7 +98,7 @@ def get_item(x: Sparse, key: Any) -> Any:
         if not isinstance(item, slice)
     }
     if len(ids) == len(sizes):
-        cells = _cells(x, list(ids.values()))
+        cells = cells_at(x, list(ids.values()))
         return indexed(x._host, cells, [*[ALL] * (cells.ndim - x._values.ndim + 1), *trailing, ...])
     _check_arrays(ids, key)
     for axis, item in enumerate(leading):

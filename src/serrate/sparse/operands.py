@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from serrate.base.dtypes import FLOAT64, DType, real_part
@@ -55,6 +55,16 @@ def in_kind_of(given: Any, result: Any) -> Any:
     if isinstance(given, Sparse) or not isinstance(result, Sparse):
         return result
     return native.packed(result, given)
+
+
+def first_sparse(given: Sequence[Any]) -> Any:
+    return next(filter(is_sparse, given))
+
+
+def real_dtype(x: Sparse) -> DType:
+    if (dtype := x._host.view(x._values, "x").dtype).kind == "complex":
+        raise TypeError(f"x must hold real numbers, but holds {dtype}")
+    return dtype
 
 
 def as_dtype(host: Host, x: View, dtype: DType, argument: str) -> View:

@@ -12,7 +12,8 @@ import numpy as np
 from serrate.base.dtypes import INT64, DType
 from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, Integers, Shape
-from serrate.containers.plans import Planner, planner, running_sums, sent
+from serrate.containers.casting import cast
+from serrate.containers.plans import Planner, TracedPlanner, planner, running_sums, sent
 from serrate.containers.spans import copy_spans
 from serrate.containers.sparse import entries
 from serrate.containers.sparse.base import Sparse
@@ -74,9 +75,27 @@ def split(x: Sparse, sizes: Sequence[int], axis: int) -> list[Sparse]:
     ]
 
 
+def _every_cell(model: Sparse, obj: Any, argument: str) -> Sparse:
+    """A dense array, in the layout of `model`. Its zeros are stored too, and so get a gradient."""
+    host, sparse_dim = model._host, model.sparse_dim
+    view, dtype = arguments.beside(host, obj, argument, "xs"), host.view(model._values, "xs").dtype
+    if isinstance(obj, arguments.SEQUENCES) and view.dtype is not dtype:
+        view = host.view(cast(host, view, dtype, argument, whole=True), argument)
+    if len(view.shape) != len(model._shape):
+        found = f"{argument} has {view.shape} and a sparse one has {model._shape}"
+        raise ValueError(f"xs must have as many axes as each other, but {found}")
+    sizes, cell = view.shape[:sparse_dim], view.shape[sparse_dim:]
+    at = TracedPlanner(host) if any(map(is_symbol, sizes)) else Planner(host)
+    vectors = entries.unravelled(at.arange(math.prod(sizes)), sizes)
+    values = host.reshaped(view.owner, (math.prod(sizes), *cell))
+    return model._around(model._pattern.of_sorted(vectors, sizes), values)
+
+
 def alike(given: Sequence[Any]) -> list[Sparse]:
-    """Containers of one host, dtype and number of axes."""
-    xs = [operands.sparse(x, f"xs[{i}]") for i, x in enumerate(given)]
+    """Containers of one host, dtype and number of axes. Some may be dense, but not all."""
+    own = {i: operands.sparse(x, f"xs[{i}]") for i, x in enumerate(given) if operands.is_sparse(x)}
+    model = next(iter(own.values())) if own else operands.sparse(given[0], "xs[0]")
+    xs = [own[i] if i in own else _every_cell(model, x, f"xs[{i}]") for i, x in enumerate(given)]
     host, first = xs[0]._host, xs[0]
     for i, x in enumerate(xs[1:], 1):
         arguments.require_one_host(x._host, host, f"xs[{i}]", "xs[0]")

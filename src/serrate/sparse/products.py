@@ -22,6 +22,7 @@ from serrate.dispatch.lookup import is_dense
 from serrate.dispatch.running import run, run_on, runner
 from serrate.expressions.expr import Expr, where
 from serrate.hosts.host import Host
+from serrate.primitives.blocks import Concat
 from serrate.primitives.elementwise import converted, mapped
 from serrate.primitives.extremes import GreatestProduct
 from serrate.primitives.ordering import UNKEPT, Transposition
@@ -191,6 +192,25 @@ def _dense_times_sparse(x: Any, y: Sparse, reduce: str) -> Array:
     a = y._transposed()
     result = _sparse_times_dense(a, flipped, batches_of(a._shape, flipped.shape), reduce)
     return values.packed(host, result.swapaxes(-1, -2)).reshape(at.result)
+
+
+def matvec(x: Sparse, v: Array) -> Array:
+    """`x @ v`. With `rmatvec`, it lets `scipy.sparse.linalg` take `x` as a linear operator."""
+    return product(x, v)
+
+
+def rmatvec(x: Sparse, v: Array) -> Array:
+    """The conjugate transpose of `x`, times `v`."""
+    x = operands.sparse(x, "x")
+    host, dense = x._host, operands.dense(x, v, "v", "x")
+    if host.view(x._values, "x").dtype.kind == "complex":
+        parts = host.as_real(x._values)
+        negated = host.compute(operator.neg, parts[..., 1:])
+        conjugates = run_on(host, Concat(parts.ndim - 1), parts[..., :1], negated)
+        x = x._around(x._pattern, host.as_complex(conjugates))
+    if len(dense.shape) == 1 and x.sparse_dim == 2:  # which builds no transpose
+        return product(dense.owner, x)
+    return product(x._transposed(), dense.owner)
 
 
 @public("matmul")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
 import math
 import operator
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ from serrate.base.dtypes import BOOL, FLOAT64, INT64, DType, accumulator
 from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, Shape
 from serrate.containers import values
-from serrate.containers.integers import shifted_floats
+from serrate.containers.integers import are_rounded, shifted_floats
 from serrate.containers.plans import planner, sent
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern, offsets_of
@@ -22,10 +24,10 @@ from serrate.dispatch.running import runner
 from serrate.expressions.expr import Expr, where
 from serrate.hosts.host import Host
 from serrate.primitives.blocks import Take
-from serrate.primitives.elementwise import converted, formula
+from serrate.primitives.elementwise import converted, formula, mapped
 from serrate.primitives.extremes import Extreme
 from serrate.primitives.ordering import Bucket
-from serrate.primitives.reductions import Broadcast, Sum
+from serrate.primitives.reductions import Broadcast, Sum, at_elements
 from serrate.primitives.rowwise import Softmax
 from serrate.primitives.scatter import Scatter
 from serrate.sparse import operands
@@ -39,7 +41,6 @@ class _Groups(NamedTuple):
     values: Array
     offsets: Array
     cells: int  # in each group, stored or not
-    shape: Shape  # of the result
 
 
 def _axes(axis: Any, ndim: int) -> set[int]:
@@ -68,6 +69,11 @@ def _grouped(pattern: Pattern, kept: Shape) -> tuple[Array, Array]:
     return order, offsets
 
 
+def _result_shape(x: Sparse, axis: Any, keepdims: Any) -> Shape:
+    axes, keeps = _axes(axis, len(x._shape)), checks.flag(keepdims, "keepdims")
+    return tuple(1 if i in axes else n for i, n in enumerate(x._shape) if keeps or i not in axes)
+
+
 def _groups(x: Sparse, axis: Any) -> _Groups:
     host, shape, sparse_dim, stored = x._host, x._shape, x.sparse_dim, x._values
     axes, dtype = _axes(axis, len(shape)), host.view(stored, "x").dtype
@@ -83,11 +89,11 @@ def _groups(x: Sparse, axis: Any) -> _Groups:
         each = math.prod(shape[i] for i in gone)
         stored = stored.reshape(x.nnz * each, *(shape[i] for i in staying))
         offsets = sent(host, x._pattern.at.read(offsets) * each)
-    return _Groups(host, dtype, stored, offsets, cells, result)
+    return _Groups(host, dtype, stored, offsets, cells)
 
 
-def _sums(x: Sparse, axis: Any, wide: DType) -> tuple[Array, int, Shape]:
-    """Flat sums, the number of cells in each, and their shape."""
+def _sums(x: Sparse, axis: Any, wide: DType) -> tuple[Array, int]:
+    """Flat sums, and the number of cells in each."""
     run, pattern, shape = runner(x._host), x._pattern, x._shape
     dtype, last = run.view(x._values).dtype, x.sparse_dim - 1
     if last and _axes(axis, len(shape)) == set(range(last)) and x._values.ndim == 1:
@@ -95,13 +101,13 @@ def _sums(x: Sparse, axis: Any, wide: DType) -> tuple[Array, int, Shape]:
         by_column = Scatter(
             shape[last], dtype, wide, x.nnz if last > 1 else cells, pattern.by_column
         )
-        return run(by_column, x._values, pattern.columns)[0], cells, shape[last:]
-    _, _, stored, offsets, cells, result = _groups(x, axis)
-    return run(Sum(dtype, wide), stored, offsets)[0], cells, result
+        return run(by_column, x._values, pattern.columns)[0], cells
+    _, _, stored, offsets, cells = _groups(x, axis)
+    return run(Sum(dtype, wide), stored, offsets)[0], cells
 
 
 @public("sum")
-def sum(x: Any, axis: Any = None) -> Array:
+def sum(x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The dense sum over an axis, several or all. Integers widen as in the host's own sum.
 
     >>> import serrate as sr
@@ -111,17 +117,17 @@ def sum(x: Any, axis: Any = None) -> Array:
     a = operands.sparse(x, "x")
     dtype = a._host.view(a._values, "x").dtype
     result = dtype if dtype.has_gradient else a._host.integer_sum(dtype)
-    sums, _, shape = _sums(a, axis, accumulator(result))
+    shape, (sums, _) = _result_shape(a, axis, keepdims), _sums(a, axis, accumulator(result))
     return converted(runner(a._host), sums, accumulator(result), result).reshape(shape)
 
 
 @public("mean")
-def mean(x: Any, axis: Any = None) -> Array:
+def mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The dense mean over an axis, several or all, with the implicit zeros counted."""
     a = operands.sparse(x, "x")
     host, dtype = a._host, a._host.view(a._values, "x").dtype
     run, wide = runner(host), accumulator(dtype) if dtype.has_gradient else FLOAT64
-    sums, cells, shape = _sums(a, axis, wide)
+    shape, (sums, cells) = _result_shape(a, axis, keepdims), _sums(a, axis, wide)
     while not is_symbol(cells) and cells > 2**100:  # beyond float32, and perhaps float64
         sums, cells = host.compute(operator.truediv, sums, 2.0**64), cells >> 64
     with np.errstate(invalid="ignore"):
@@ -138,47 +144,118 @@ def _zero_if_empty(best: Expr, length: Expr) -> Expr:
     return where(length > 0, best, 0)
 
 
-def _beside_zeros(best: Expr, implicit: Expr) -> Expr:
-    return where((implicit > 0) & (best < 0), 0, best)
+def _beside_zeros(op: str, best: Expr, implicit: Expr) -> Expr:
+    return where((implicit > 0) & (best < 0 if op == "max" else best > 0), 0, best)
 
 
-def _sharing_with_zeros(best: Expr, implicit: Expr, zeros: Expr) -> Expr:
+def _sharing_with_zeros(op: str, best: Expr, implicit: Expr, zeros: Expr) -> Expr:
     """The same value, whose gradient at 0 the implicit zeros share with the stored ones."""
     stored = zeros.to(FLOAT64)
     share = where(best.equals(0) & (stored > 0), stored / (stored + implicit.to(FLOAT64)), 1)
-    return _beside_zeros(best * share.to(best.dtype), implicit)
+    return _beside_zeros(op, best * share.to(best.dtype), implicit)
+
+
+_bound = functools.cache(functools.partial)  # `formula` wants the same object each time
+
+
+def _counts(groups: _Groups, like: Array) -> tuple[Array, Array]:
+    """How many cells are stored, and how many are not, at each item of a result for the groups."""
+    host, run, offsets, cells = groups.host, runner(groups.host), groups.offsets, groups.cells
+    lengths = host.differences(offsets)
+    lengths = converted(run, lengths, host.view(lengths, "x").dtype, INT64)
+    count, each = like.shape[0], math.prod(like.shape[1:])
+    ends = sent(host, planner(host, offsets).ends(count, each))
+    lengths = run(Broadcast(count * each, INT64), lengths, ends)[0].reshape(like.shape)
+    cells = cells if is_symbol(cells) else builtins.min(cells, host.held(INT64).bounds[1])
+    return lengths, host.compute(operator.sub, cells, lengths)
+
+
+def _extreme(op: str, x: Any, axis: Any, keepdims: Any) -> Array:
+    a = operands.sparse(x, "x")
+    dtype, shape = operands.real_dtype(a), _result_shape(a, axis, keepdims)
+    host, _, stored, offsets, cells = groups = _groups(a, axis)
+    if not cells:
+        raise ValueError(
+            f"there must be a cell to take the {op}imum of, but axis = {axis} has none"
+        )
+    run, wide = runner(host), accumulator(dtype)
+    (best,) = run(Extreme(op, dtype), stored, offsets)
+    lengths, implicit = _counts(groups, best)
+    (best,) = run(formula(_zero_if_empty, wide, INT64), best, lengths)
+    if dtype.has_gradient and host.wants_gradient([host.view(stored, "x")]):
+        zeros = run(Sum(BOOL, INT64), *run(formula(_is_zero, dtype), stored), offsets)
+        sharing = formula(_bound(_sharing_with_zeros, op), wide, INT64, INT64)
+        (best,) = run(sharing, best, implicit, *zeros)
+    else:
+        (best,) = run(formula(_bound(_beside_zeros, op), wide, INT64), best, implicit)
+    return converted(run, best, wide, dtype).reshape(shape)
 
 
 @public("max")
-def max(x: Any, axis: Any = None) -> Array:
+def max(x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The dense maximum over an axis, several or all, with the implicit zeros counted.
 
     >>> import serrate as sr
     >>> max(sr.Csr.from_dense([[-1, 0], [-2, -3]]), axis=1)
     array([ 0, -2])
     """
-    host, dtype, stored, offsets, cells, shape = _groups(operands.sparse(x, "x"), axis)
-    if dtype.kind == "complex":
-        raise TypeError(f"x must hold real numbers, but holds {dtype}")
-    if not cells:
-        raise ValueError(f"there must be a cell to take the maximum of, but axis = {axis} has none")
-    run, wide = runner(host), accumulator(dtype)
-    (best,) = run(Extreme("max", dtype), stored, offsets)
-    lengths = host.differences(offsets)
-    lengths = converted(run, lengths, host.view(lengths, "x").dtype, INT64)
-    count, each = best.shape[0], math.prod(best.shape[1:])
-    ends = sent(host, planner(host, offsets).ends(count, each))
-    (lengths,) = run(Broadcast(count * each, INT64), lengths, ends)
-    lengths = lengths.reshape(best.shape)
-    cells = cells if is_symbol(cells) else min(cells, host.held(INT64).bounds[1])
-    implicit = host.compute(operator.sub, cells, lengths)
-    (best,) = run(formula(_zero_if_empty, wide, INT64), best, lengths)
-    if host.wants_gradient([host.view(stored, "x")]):
-        zeros = run(Sum(BOOL, INT64), *run(formula(_is_zero, dtype), stored), offsets)
-        (best,) = run(formula(_sharing_with_zeros, wide, INT64, INT64), best, implicit, *zeros)
-    else:
-        (best,) = run(formula(_beside_zeros, wide, INT64), best, implicit)
-    return converted(run, best, wide, dtype).reshape(shape)
+    return _extreme("max", x, axis, keepdims)
+
+
+@public("min")
+def min(x: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The dense minimum over an axis, several or all, with the implicit zeros counted."""
+    return _extreme("min", x, axis, keepdims)
+
+
+def _squared_difference(x: Expr, centre: Expr) -> Expr:
+    return (x - centre) * (x - centre)
+
+
+@public("var")
+def var(x: Any, axis: Any = None, *, correction: float = 0, keepdims: bool = False) -> Array:
+    """The dense variance, over the number of cells less `correction`. Implicit zeros count.
+
+    >>> import serrate as sr
+    >>> var(sr.Csr.from_dense([[4, 0], [3, 3]]), axis=1)
+    array([4., 0.])
+    """
+    a, correction = operands.sparse(x, "x"), values.correction_of(correction)
+    dtype, shape = operands.real_dtype(a), _result_shape(a, axis, keepdims)
+    host, _, stored, offsets, cells = groups = _groups(a, axis)
+    run, wide = runner(host), accumulator(dtype) if dtype.has_gradient else FLOAT64
+    add_up, floats = Sum(wide, wide), shifted_floats(host, stored, offsets, wide)
+
+    def over(array: Array, divisor: Any) -> Array:
+        with np.errstate(all="ignore"):
+            return host.compute(operator.truediv, array, divisor * 1.0)
+
+    (sums,) = run(add_up, floats, offsets)
+    lengths, implicit = _counts(groups, sums)
+    if is_symbol(cells) or cells <= host.held(INT64).bounds[1]:
+        absent = over(converted(run, implicit, INT64, wide), cells)
+    else:  # too many to count in an integer
+        absent = host.compute(operator.sub, 1, over(converted(run, lengths, INT64, wide), cells))
+    means = centres = over(sums, cells)
+    if are_rounded(host, dtype):  # each group was moved by its greatest, and so are its zeros
+        peaks = mapped(run, _zero_if_empty, *run(Extreme("max", dtype), stored, offsets), lengths)
+        peaks = converted(run, peaks, dtype, wide)
+        centres = mapped(run, _moved_mean, means, peaks, absent)
+        means = host.compute(operator.add, centres, peaks)
+    squares = mapped(run, _squared_difference, floats, at_elements(run, centres, offsets, floats))
+    spread = mapped(run, _with_zeros, over(run(add_up, squares, offsets)[0], cells), means, absent)
+    if correction:
+        spread = over(spread, builtins.max(cells - correction, 0) / builtins.max(cells, 1))
+    result = dtype if dtype.has_gradient else host.default_float()
+    return converted(run, spread, wide, result).reshape(shape)
+
+
+def _moved_mean(of_stored: Expr, peak: Expr, absent: Expr) -> Expr:
+    return of_stored - peak * absent
+
+
+def _with_zeros(of_stored: Expr, mean: Expr, absent: Expr) -> Expr:
+    return of_stored + absent * mean * mean
 
 
 @public("softmax")
@@ -193,9 +270,7 @@ def softmax(x: Any) -> Any:
     array([0.5, 0.5, 1. ])
     """
     a = operands.sparse(x, "x")
-    run, dtype = runner(a._host), a._host.view(a._values, "x").dtype
-    if dtype.kind == "complex":
-        raise TypeError(f"x must hold real numbers, but holds {dtype}")
+    run, dtype = runner(a._host), operands.real_dtype(a)
     # float32 would round away the differences between large integers.
     wide = accumulator(dtype) if dtype.has_gradient else FLOAT64
     offsets = a._pattern.runs()

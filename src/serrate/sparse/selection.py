@@ -27,7 +27,7 @@ def resized(sizes: Shape, axis: int, size: int) -> Shape:
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
-def _of_spans(x: Sparse, spans: tuple[Integers, Integers], sizes: Shape, first: int = 0) -> Sparse:
+def of_spans(x: Sparse, spans: tuple[Integers, Integers], sizes: Shape, first: int = 0) -> Sparse:
     """A `Csr` whose rows are these spans of entries, with their columns counted from `first`."""
     host, pattern, (starts, stops) = x._host, x._pattern, spans
     offsets = running_sums(stops - starts)
@@ -93,7 +93,7 @@ def take_along(x: Sparse, axis: int, ids: Integers) -> Sparse:
                 np.arange(len(pattern.structure[0]) - 1).reshape(pattern.sizes[:-1]).take(ids, axis)
             )
         spans = host.patterns.row_spans(pattern.read(pattern.structure[0]), ids.ravel(), 1)
-        return _of_spans(x, spans, sizes)
+        return of_spans(x, spans, sizes)
     rises = not (ids[1:] <= ids[:-1]).any()
     if pattern.is_csr and len(ids) and pattern.affords(pattern.sizes[axis] - len(ids)):
         places = np.arange(len(ids), dtype=pattern.index_type(sizes, 0).name)
@@ -140,7 +140,7 @@ def slice_along(x: Sparse, axis: int, window: range) -> Sparse:
     if pattern.is_csr and window.step > 0:
         are_long = x.nnz >= SEARCHED_FROM * pattern.structure[0].shape[0]
         if are_long and window.step == 1 and window.stop < 2**31:  # the columns may be int32
-            return _of_spans(x, _searched(x, window), sizes, window.start)
+            return of_spans(x, _searched(x, window), sizes, window.start)
         return filtered(x, window, len(window))
     low, high = sorted((window[0], window[-1])) if window else (0, -1)
     vectors, first = pattern.vectors(), 0

@@ -157,4 +157,4 @@ def block_diag(xs: Sequence[Any]) -> Any:
     blocks = pieces.alike(xs)
     if (ndim := blocks[0].sparse_dim) < 2:
         raise ValueError(f"xs must have at least 2 sparse axes each, but have {ndim}")
-    return operands.in_kind_of(xs[0], pieces.join(blocks, (ndim - 2, ndim - 1)))
+    return operands.in_kind_of(operands.first_sparse(xs), pieces.join(blocks, (ndim - 2, ndim - 1)))

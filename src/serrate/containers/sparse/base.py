@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from serrate.base import checks
 from serrate.base.view import Array, Shape, View
-from serrate.containers.container import Container, Operator, is_unrelated, preview
+from serrate.containers.container import Operator, is_unrelated, preview
 from serrate.containers.masks import nonzero_positions
 from serrate.containers.sparse.pattern import Pattern, row_count
+from serrate.containers.valued import Valued
 from serrate.containers.values import copied
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
@@ -39,7 +40,7 @@ class Unbuilt(Pattern):
         return self.source._pattern.permuted((1, 0))[0].structure
 
 
-class Sparse(Container):
+class Sparse(Valued):
     """Values at sorted, distinct cells."""
 
     __slots__ = ("_pattern", "_shape", "_values")
@@ -140,6 +141,8 @@ class Sparse(Container):
 
     __matmul__: Operator
     __rmatmul__: Operator
+    matvec: Operator
+    rmatvec: Operator
     __iter__ = None  # or else Python would take rows from `__getitem__`, also for `in`
     __hash__ = object.__hash__
 
@@ -166,18 +169,19 @@ class Sparse(Container):
             raise ValueError(f"v must have {self.nnz} entries, but has shape {view.shape}")
         return self._of(self._pattern, view.owner, self._pattern.sizes + view.shape[1:])
 
-    @public("to")
-    def to(self, host: str, device: Any = None) -> Self:
-        """The same entries on another host or device, sharing memory where the hosts allow."""
-        new, pattern = self._resolved()._host_for(host, device), self._pattern
-        structure = tuple(self._moved(array, new, device) for array in pattern.structure)
+    def _mapped(self, function: Callable[[Array], Array]) -> Self:
+        return self._of(self._pattern, function(self._values), self._shape)
+
+    def _on(self, host: Host, device: Any = None) -> Self:
+        pattern = self._pattern
+        structure = tuple(self._moved(array, host, device) for array in pattern.structure)
         if structure[0] is not pattern.structure[0]:
-            pattern = Pattern(new, structure, pattern.sizes)
-        return self._of(pattern, self._moved(self._values, new, device), self._shape)
+            pattern = Pattern(host, structure, pattern.sizes)
+        return self._of(pattern, self._moved(self._values, host, device), self._shape)
 
     @public("to_native")
     def to_native(self) -> Any:
-        """A SciPy sparse array, which is a copy, or torch's or Paddle's over the same values."""
+        """A SciPy sparse array, which is a copy, or the host's own over the same values."""
         return sparse_peer(self._resolved()._host).pack(self._for_peer())
 
     def _for_peer(self) -> Stored:

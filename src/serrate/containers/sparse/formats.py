@@ -165,7 +165,8 @@ class Csr(Sparse):
                 f"offsets must run from 0 to {nnz}, the number of entries, but {found}"
             )
         offsets, columns, values = starts.owner, cells.owner, data.owner
-        copy = host.allocate([(cells.shape, cells.dtype)])[0] if own_indices else None
+        is_copied = own_indices and host.name != "jax"  # whose arrays nobody can edit
+        copy = host.allocate([(cells.shape, cells.dtype)])[0] if is_copied else None
         verdict = host.chosen_backend().compressed_verdict(starts, cells, sizes[-1], copy)
         if verdict == OUT_OF_RANGE:
             entries.refuse_out_of_range([cells.as_numpy()], sizes[-1:], ["columns"])

@@ -1,4 +1,4 @@
-"""SciPy's, torch's and Paddle's own sparse containers, taken apart and put together again."""
+"""The sparse containers of SciPy, torch, JAX and Paddle, taken apart and put together again."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ TALL = 16
 def peer_of(obj: Any, argument: str) -> SparsePeer:
     peer = sparse_peer_of(obj)
     if peer is None:
-        rule = "sparse (a Coo, a Csr, or a sparse array of SciPy, torch or Paddle)"
+        rule = "sparse (a Coo, a Csr, or a sparse array of SciPy, torch, JAX or Paddle)"
         remedy = f"convert a dense array with sr.Coo.from_dense({argument})"
         raise ValueError(f"{argument} must be {rule}, but is {checks.describe(obj)}; {remedy}")
     return peer

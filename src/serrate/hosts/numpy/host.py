@@ -32,13 +32,16 @@ class NumPy(LikeNumPy):
     def view(self, array: Array, argument: str) -> View:
         if type(array) is not np.ndarray:
             array = _plain(array, argument)
-        dtype = OURS.get(array.dtype) or dtype_of(array, argument)
+        if (dtype := OURS.get(array.dtype)) is None:
+            array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+            dtype = dtype_of(array, argument)
         strides = None if array.flags.c_contiguous else array.strides
         return View(address_of(array), array.shape, strides, dtype, array)
 
     def target(self, array: Array, argument: str) -> View:
         if not array.flags.writeable:
             raise ValueError(f"{argument} must be writable, but is read-only")
+        dtype_of(array, argument)  # for another byte order, `view` would make a copy
         return self.view(array, argument)
 
     def empty(self, shape: Shape, dtype: DType, nbytes: int) -> View:

@@ -18,6 +18,8 @@ from serrate.primitives.elementwise import conversion, formula
 
 Formula = Callable[..., Expr]
 
+WITHOUT_KERNELS = (operator.abs, operator.floordiv, operator.mod, operator.pow)
+
 
 def _scaled_quotient(a: Expr, b: Expr, c: Expr, d: Expr) -> Expr:
     """The real part of `(a + bi) / (c + di)`, by Smith's method, which does not overflow."""

@@ -22,6 +22,7 @@ from serrate.hosts.devices import DeviceHost
 from serrate.hosts.host import Host
 from serrate.hosts.like_numpy import LikeNumPy, dtype_of, numpy_dtype
 from serrate.hosts.pyopencl import arithmetic
+from serrate.hosts.ufuncs import through_numpy
 from serrate.primitives.blocks import Concat, Slice
 
 
@@ -204,7 +205,8 @@ class PyOpenCL(DeviceHost, LikeNumPy):
 
     def compute(self, operation: Callable[..., Array], *operands: Any) -> Array:
         """PyOpenCL's own operators take no strides, and do not broadcast."""
-        return super().compute(functools.partial(arithmetic.by_kernels, self, operation), *operands)
+        how = through_numpy if operation in arithmetic.WITHOUT_KERNELS else arithmetic.by_kernels
+        return super().compute(functools.partial(how, self, operation), *operands)
 
     def _backend(self, name: str) -> Backend:
         return Kernels(self._kernels) if name == "opencl" else super()._backend(name)

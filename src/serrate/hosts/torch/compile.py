@@ -23,7 +23,7 @@ from serrate.hosts import forcing
 from serrate.hosts.torch.graph import TRACING, naming
 
 _KINDS = tuple(tree.kind for tree in TREES)
-_CONSTANTS = (int, float, complex, str, slice, type(None), type(...), torch.dtype)
+_CONSTANTS = (int, float, complex, str, slice, type(None), type(...), torch.dtype, torch.device)
 
 # The error that Dynamo takes for a graph break. torch 2.6 does not let its own out of a node.
 _BREAK = torch._dynamo.exc.Unsupported if torch.__version__ >= "2.7" else NotImplementedError

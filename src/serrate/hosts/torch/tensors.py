@@ -22,6 +22,8 @@ NO_WRAPPERS = "subclasses that wrap other tensors are not supported"
 
 def unusual_view(tensor: Array, argument: str, make: Callable[..., View]) -> View:
     """`make(address, shape, strides, dtype, owner)`, or the reason why there is no such view."""
+    if type(tensor).__module__.startswith("torch_geometric."):  # an `Index` or an `EdgeIndex`
+        tensor = tensor.as_tensor()
     if tensor.is_nested:
         remedy = "sr.asragged takes it"
         raise TypeError(f"{argument} must be a dense tensor, but is nested; {remedy}")

@@ -1,0 +1,44 @@
+"""Each host's own function for one of NumPy's ufuncs, so that dtypes and gradients are its own."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from serrate.base.view import Array
+from serrate.hosts.host import Host
+
+_MODULES = {"jax": "jax.numpy", "torch": "torch", "paddle": "paddle"}
+# The names that differ in torch and Paddle, whose inverse functions also start with "a", not "arc".
+_RENAMED = {
+    "conjugate": "conj", "degrees": "rad2deg", "fabs": "abs", "radians": "deg2rad", "rint": "round",
+}  # fmt: skip
+
+
+def through_numpy(host: Host, function: Callable[..., Any], *operands: Any) -> Any:
+    """For a host with neither the function nor gradients. It waits for the device."""
+    result = function(*(host.to_numpy(x) if hasattr(x, "queue") else x for x in operands))
+    return tuple(map(host.from_numpy, result)) if type(result) is tuple else host.from_numpy(result)
+
+
+def applied(host: Host, ufunc: np.ufunc, *operands: Array) -> Any:
+    """To arrays of the host, and Python's numbers."""
+    if host.name == "pyopencl":
+        return through_numpy(host, ufunc, *operands)
+    if host.name not in _MODULES:
+        return host.compute(ufunc, *operands)
+    module, name = importlib.import_module(_MODULES[host.name]), ufunc.__name__
+    own = name if host.name == "jax" else _RENAMED.get(name, name.replace("arc", "a"))
+    if getattr(np, name, None) is not ufunc or not hasattr(module, own):
+        raise TypeError(f"{host.name} has no function for {name}; pass one of its own to x.map")
+    arrays = [x for x in operands if hasattr(x, "ndim")]
+    if host.name != "jax" and len(arrays) < len(operands):  # their functions take no numbers
+        ones = module.ones_like(arrays[0])
+        operands = tuple(
+            x if x is arrays[0] else host.compute(operator.mul, ones, x) for x in operands
+        )
+    return Host.compute(host, getattr(module, own), *operands)  # only for its wording of errors
