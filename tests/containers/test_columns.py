@@ -230,13 +230,18 @@ def test_indices_of_any_integer_type(host, dtype):
     assert to_numpy(sr.graph.aggregate(sr.graph.Edges(*ids, 2), x)).tolist() == [0, 8]
     assert to_numpy(sr.Csr.from_edges(*ids, x, shape=(2, 2)).values).tolist() == [3, 5]
     assert sr.Ragged(x, ids[0]).tolist() == [[3]]
-    with pytest.raises(ValueError, match="senders must fit in int64, but holds 9223372036854775808"):
+    with pytest.raises(
+        ValueError, match="senders must fit in int64, but holds 9223372036854775808"
+    ):
         sr.graph.Edges(np.uint64([2**63]), [0], 2)
 
 
 def test_big_endian_arrays_are_read_but_not_written():
     values = np.array([4, 7, 9], ">f8")
-    for x in (sr.Ragged(values, np.array([0, 2, 2, 3], ">i8")), sr.asragged([values[:2], [], [9.0]])):
+    for x in (
+        sr.Ragged(values, np.array([0, 2, 2, 3], ">i8")),
+        sr.asragged([values[:2], [], [9.0]]),
+    ):
         assert pickle.loads(pickle.dumps(x)).tolist() == ROWS
         assert r.sum(x).tolist() == [11, 0, 9]
     with pytest.raises(TypeError, match="out must have this machine's byte order"):
@@ -248,7 +253,7 @@ def test_equally_long_rows_may_come_as_an_array_except_to_a_reduction(host):
     assert r.pad(batch, 3).tolist() == [[0, 2, 0], [1, 1, 0]]
     assert r.mask(batch, 3).tolist() == [[True, True, False]] * 2
     assert r.embedding_bag(on(host, np.eye(3)), batch).tolist() == [[1, 0, 1], [0, 2, 0]]
-    with pytest.raises(TypeError, match="for a padded array, call sr.ragged.unpad"):
+    with pytest.raises(TypeError, match=r"for a padded array, call sr\.ragged\.unpad"):
         r.mean(batch)
 
 

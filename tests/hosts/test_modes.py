@@ -55,7 +55,9 @@ LINES = {
         *map(_SPARSE, ["sparse_times_dense", "dense_times_sparse", "heads_sum", "heads_mean"]),
         *map(_SPARSE, ["heads_max", "masked_matmul", "edge_dot", "mask_as", "broadcast"]),
     ],
-    "Sparse `softmax`": [*map(_SPARSE, ["softmax", "total", "mean", "greatest", "by columns", "spread"])],
+    "Sparse `softmax`": [
+        *map(_SPARSE, ["softmax", "total", "mean", "greatest", "by columns", "spread"])
+    ],
     "`transpose`": [*map(_SPARSE, ["transpose", "reshape", "block_diag", "concat"])],
     "Two different": [
         *map(_SPARSE, ["union", "sparse_times_sparse", "slices_and_ints", "one_index_array"]),

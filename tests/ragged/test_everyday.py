@@ -27,7 +27,11 @@ def test_operators_and_ufuncs_equal_numpys(host, dtype):
     calls = [
         *(operator.mod, operator.floordiv, operator.pow, np.maximum, np.add),
         *(lambda x, y: abs(x) ** 2, lambda x, y: 2**y, lambda x, y: x % -3, lambda x, y: -7 // y),
-        *(lambda x, y: np.minimum(1, x), lambda x, y: np.int32(3) - x, lambda x, y: np.int32(3) < x),
+        *(
+            lambda x, y: np.minimum(1, x),
+            lambda x, y: np.int32(3) - x,
+            lambda x, y: np.int32(3) < x,
+        ),
         *(lambda x, y: np.arctan(x / 2), lambda x, y: np.isfinite(np.log1p(y / 1))),
     ]
     for call in calls:
@@ -58,7 +62,9 @@ def test_map_astype_and_detach(host):
         x.astype("int8")
 
 
-@pytest.mark.parametrize("make", [lambda v: sr.Ragged(v, [0, 2]), lambda v: sr.Coo([[0, 1]], v, [2])])
+@pytest.mark.parametrize(
+    "make", [lambda v: sr.Ragged(v, [0, 2]), lambda v: sr.Coo([[0, 1]], v, [2])]
+)
 def test_to_takes_what_a_tensors_does(torch, make):
     values, half = torch.ones(2, requires_grad=True), torch.float16
     for arguments, options in [
@@ -70,8 +76,15 @@ def test_to_takes_what_a_tensors_does(torch, make):
         ((), {"device": "meta", "dtype": half}),
         ((), {"copy": True}),
     ]:
-        found, wanted = make(values).to(*arguments, **options).values, values.to(*arguments, **options)
-        assert (found.device, found.dtype, found.requires_grad) == (wanted.device, wanted.dtype, True)
+        found, wanted = (
+            make(values).to(*arguments, **options).values,
+            values.to(*arguments, **options),
+        )
+        assert (found.device, found.dtype, found.requires_grad) == (
+            wanted.device,
+            wanted.dtype,
+            True,
+        )
         assert (found is values) == (wanted is values)
     assert not make(values).detach().values.requires_grad
     batch = need("accelerate.utils").send_to_device({"ids": make(np.ones(2))}, torch.device("cpu"))
@@ -106,7 +119,15 @@ def test_cuts_keep_the_outer_levels_and_share_the_values():
 @pytest.mark.parametrize("backend", ["cpu", "portable"])
 def test_logcumsumexp_is_stable_and_keeps_infinities_and_nan_in_their_place(backend):
     inf = np.inf
-    rows = [[-3000, -2000, 0, 2000], [-inf, -inf, 1], [1, inf, 2], [1, np.nan, 2], [3], [], [0] * 99]
+    rows = [
+        [-3000, -2000, 0, 2000],
+        [-inf, -inf, 1],
+        [1, inf, 2],
+        [1, np.nan, 2],
+        [3],
+        [],
+        [0] * 99,
+    ]
     with sr.use_backend(backend), np.errstate(invalid="ignore"):
         found = r.logcumsumexp(sr.Ragged.from_rows(rows, "float64"))
         expected = np.concatenate([np.logaddexp.accumulate(np.float64(row)) for row in rows])
@@ -123,7 +144,9 @@ def test_logcumsumexp_has_a_finite_gradient_across_a_wide_range(torch):
 def test_every_sample_is_equally_likely(replace):
     count = 40_000
     x = sr.Ragged(np.tile(np.arange(5), count), np.arange(count + 1) * 5)
-    every = itertools.product(range(5), repeat=2) if replace else itertools.combinations(range(5), 2)
+    every = (
+        itertools.product(range(5), repeat=2) if replace else itertools.combinations(range(5), 2)
+    )
     every = list(every)
     by_row = collections.Counter(map(tuple, r.sample(x, 2, replace=replace, seed=3).tolist()))
     by_seed = collections.Counter(

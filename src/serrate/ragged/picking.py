@@ -91,7 +91,8 @@ def by_ragged_key(x: Ragged, key: Ragged) -> Any:
 
 def _top_bits(word: Expr, dropped: int) -> Expr:
     """A shift to the right, which the portable back end lacks. float32 holds 24 bits exactly."""
-    return ((word & -(2**dropped)).to(FLOAT32) * 2.0**-dropped).to(INT32) & 2 ** (32 - dropped) - 1
+    moved = (word & -1 << dropped).to(FLOAT32) * 2.0**-dropped
+    return moved.to(INT32) & (1 << 32 - dropped) - 1
 
 
 def _mixed(word: Expr) -> Expr:
