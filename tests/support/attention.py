@@ -54,9 +54,9 @@ def _used(results):
 
 
 def attention(rng, dtype):
-    q, rows = _with_unused(rng, dtype, [2, 0, 3, 1], 2, 3)
-    (k, key_rows), (v, _) = (_with_unused(rng, dtype, [4, 1, 2, 0], 1, d) for d in (3, 2))
-    slopes = rng.random(2).astype(dtype)
+    q, rows = _with_unused(rng, dtype, [2, 0, 3, 1], 4, 3)
+    (k, key_rows), (v, _) = (_with_unused(rng, dtype, [4, 1, 2, 0], 2, d) for d in (3, 2))
+    slopes = rng.random(4).astype(dtype)
     options = {"causal": True, "window": (2, None), "softcap": 1.5}
 
     def call(q, k, v, slopes, rows, key_rows):
