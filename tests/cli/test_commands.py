@@ -93,8 +93,9 @@ def test_a_header_that_could_be_data(serrate, capsys):
     assert "--header is for text" in serrate("show x.arrow --header", 1)
 
 
-def test_a_time_in_a_title_is_no_libsvm_feature(serrate):
-    Path("x.csv").write_text("Baskets exported at 10:30\n5,7\n")
+@pytest.mark.parametrize("text", ["Baskets exported at 10:30\n5,7\n", "at;ids\n10:30;[5, 7]\n"])
+def test_a_time_is_no_libsvm_feature(serrate, text):
+    Path("x.csv").write_text(text)
     assert "1 rows, 2 elements" in serrate("show x.csv")
 
 

@@ -37,8 +37,9 @@ from serrate.io.urls import Url
 T = TypeVar("T")
 READABLE = (*SPARSE, "libsvm", *RAGGED)
 
-# Not in a line of words, which may be a title with a time in it.
-_FEATURE = re.compile(rb"^(?![ \t]*(?!nan|inf|qid)[a-z])[^#%\n]*\d:", re.MULTILINE | re.IGNORECASE)
+_FEATURE = re.compile(rb"^[^#%\n]*\d:", re.MULTILINE)
+# A time of day looks like a feature, but libsvm has no quotes, and no title or header.
+_NOT_LIBSVM = re.compile(rb'[\0"]|^[ \t]*(?!nan|inf|qid)[a-z]', re.MULTILINE | re.IGNORECASE)
 
 
 def resolve_paths(options: Namespace) -> None:
@@ -60,7 +61,7 @@ def input_format(options: Namespace) -> str | None:
         return named
     if named in (None, "text") and options.header is None and size_of(path):
         start = first_block(path)[:65536]
-        if _FEATURE.search(start) and b"\0" not in start and b'"' not in start:
+        if _FEATURE.search(start) and not _NOT_LIBSVM.search(start):
             return "libsvm"
     return format_of(path, None, READABLE)
 
