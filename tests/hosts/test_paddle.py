@@ -98,6 +98,22 @@ def test_a_sparse_tensor_with_no_entries_has_an_empty_gradient(layout):
     assert (gradient.shape, gradient.nnz()) == ([2, 2], 0)
 
 
+@pytest.mark.parametrize("layout", [None, "coo"])
+def test_a_second_backward_pass_is_an_error_and_no_crash(layout):
+    x = leaf(DENSE)
+    y = s.sin(LAYOUTS[layout](x)).values() if layout else sr.split(x, 3)[2]
+    first, second = (paddle.grad(y.sum(), x, retain_graph=True)[0] for _ in range(2))
+    y.sum().backward(retain_graph=True)
+    assert first.tolist() == second.tolist() == x.grad.tolist()
+    with pytest.raises(OSError, match=r"backward\(\) can pass a serrate operator only once"):
+        y.sum().backward()
+
+
+def test_a_bool_coo_and_narrow_indices():
+    x = paddle.sparse.cast(LAYOUTS["coo"](paddle.to_tensor(DENSE)), "int16", "float32")
+    assert s.isnan(s.sqrt(x)).to_dense().tolist() == (DENSE < 0).tolist()
+
+
 def test_editing_a_saved_input_is_caught():
     values, lod = leaf(np.ones(2)), paddle.to_tensor([0, 2])
     result = sr.unzip(values, lod, 2)

@@ -237,7 +237,7 @@ def _per_axis(values: Any, argument: str, count: int | None = None) -> list[int 
     ]
 
 
-def _slice(shape: Shape, starts: Any, ends: Any, axes: Any, steps: Any) -> Slice:
+def slice_of(shape: Shape, starts: Any, ends: Any, axes: Any, steps: Any) -> Slice:
     firsts = _per_axis(starts, "starts")
     count, ndim = len(firsts), len(shape)
     lasts = _per_axis(ends, "ends", count)
@@ -271,8 +271,8 @@ def strided_slice(
     """
     if is_umat(x):
         source = Source(x)
-        primitive = _slice(source.shape, starts, ends, axes, steps)
+        primitive = slice_of(source.shape, starts, ends, axes, steps)
         return source.cut(primitive, *(() if out is None else ([out], ["out"])))[0]
     host, view = arguments.array(x, "x")
-    primitive = _slice(view.shape, starts, ends, axes, steps)
+    primitive = slice_of(view.shape, starts, ends, axes, steps)
     return host.run(primitive, (view,))[0] if out is None else run(host, primitive, view, out=out)

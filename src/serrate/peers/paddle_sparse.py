@@ -15,9 +15,13 @@ from numpy.typing import NDArray
 
 from serrate.base.view import Array, Shape
 from serrate.hosts.host import Runner
-from serrate.hosts.paddle.host import PADDLE, note_results, with_zeros
+from serrate.hosts.paddle.host import PADDLE, note_results, through, with_zeros
 from serrate.peers.peer import SparsePeer, Stored
 from serrate.primitives.reductions import LookUp
+
+
+def _wide(indices: Array) -> Array:
+    return indices if indices.itemsize >= 4 else indices.astype("int32")
 
 
 def _unpack(tensor: Array) -> Stored:
@@ -25,8 +29,8 @@ def _unpack(tensor: Array) -> Stored:
     with paddle.no_grad():
         shape, values = tuple(tensor.shape), tensor.values().detach()
         if tensor.is_sparse_coo():
-            return Stored((tensor.indices(),), values, shape)
-        offsets = tensor.crows()
+            return Stored((_wide(tensor.indices()),), values, shape)
+        offsets = _wide(tensor.crows())
     if not values.shape[0]:  # Paddle may then leave the offsets unwritten
         offsets = paddle.zeros([math.prod(shape[:-1]) + 1], offsets.dtype)
     elif len(shape) > 2:  # each matrix's offsets start again at 0
@@ -34,7 +38,7 @@ def _unpack(tensor: Array) -> Stored:
         if own[:, 0].any():
             raise ValueError("each matrix's offsets must start at 0")
         offsets = PADDLE.from_numpy(np.append(0, np.diff(own).cumsum()))
-    return Stored((offsets, tensor.cols()), values, shape)
+    return Stored((offsets, _wide(tensor.cols())), values, shape)
 
 
 def _pack(stored: Stored, values: Array) -> Array:
@@ -42,8 +46,7 @@ def _pack(stored: Stored, values: Array) -> Array:
     shape, values = list(stored.shape), values.contiguous()
     structure = [indices.contiguous() for indices in stored.structure]
     if len(structure) == 1:
-        with paddle.no_grad():
-            return paddle._C_ops.sparse_sparse_coo_tensor(values, structure[0], shape)
+        return paddle.base.core.eager.sparse_coo_tensor(structure[0], values, shape, True)
     offsets, columns = structure
     if values.ndim > 1 or len(shape) > 3:
         rule = "2 or 3 axes and one number at each entry"
@@ -69,15 +72,17 @@ def _cells(stored: Stored) -> NDArray[Any]:
 
 
 def _have_one_pattern(x: Stored, y: Stored) -> bool:
+    if len(x.structure) != len(y.structure):
+        return np.array_equal(_cells(x), _cells(y))
     pairs = (map(PADDLE.to_numpy, pair) for pair in zip(x.structure, y.structure))
-    return len(x.structure) == len(y.structure) and all(np.array_equal(a, b) for a, b in pairs)
+    return all(np.array_equal(a, b) for a, b in pairs)
 
 
 def _read_at(run: Runner, gradient: Array, stored: Stored, cell: Shape) -> Array:
     """A gradient's values at the entries of `stored`. Paddle hands back any layout and pattern."""
     look_up = LookUp(PADDLE.view(stored.values, "x").dtype)
     if not gradient.is_dense() and (theirs := _unpack(gradient)).values.ndim == len(cell) + 1:
-        values = _Values.apply(gradient, lambda: theirs)
+        values = through(_Values, gradient, lambda: theirs)
         if _have_one_pattern(theirs, stored):
             return values
         (found, inverse), wanted = np.unique(_cells(theirs), return_inverse=True), _cells(stored)
@@ -100,7 +105,7 @@ def _pattern(stored: Stored) -> Stored:
 def _built(values: Array, stored: Stored) -> Array:
     if values.stop_gradient or not paddle.is_grad_enabled():
         return _pack(stored, values.detach())
-    return _Build.apply(values, lambda: stored)
+    return through(_Build, values, lambda: stored)
 
 
 def _as_coo(stored: Stored) -> Stored:
@@ -116,8 +121,8 @@ class _Values(paddle.autograd.PyLayer):
     """
 
     @staticmethod
-    def forward(ctx: Any, tensor: Array, stored: Any) -> Any:
-        ctx.pattern = _pattern(stored())
+    def forward(ctx: Any, token: Any, tensor: Array, stored: Any) -> Any:
+        ctx.token, ctx.pattern = token, _pattern(stored())
         is_ours = tensor.is_leaf or _Build.__name__ in tensor.grad_fn.name()
         ctx.to_coo = tensor.is_sparse_csr() and is_ours
         note_results(ctx, stored().values)
@@ -133,7 +138,8 @@ class _Build(paddle.autograd.PyLayer):
     """A sparse tensor of `values` in the pattern of `stored()`."""
 
     @staticmethod
-    def forward(ctx: Any, values: Array, stored: Any) -> Any:
+    def forward(ctx: Any, token: Any, values: Array, stored: Any) -> Any:
+        ctx.token = token
         ctx.pattern, ctx.run = _pattern(stored()), Runner(PADDLE, PADDLE.chosen_backend())
         note_results(ctx, values)  # an unused tensor's gradient goes straight to its values
         return _pack(stored(), values.detach())
@@ -157,7 +163,7 @@ class PaddleSparse(SparsePeer):
         stored = _unpack(obj)
         if obj.stop_gradient or not paddle.is_grad_enabled():
             return stored
-        return stored._replace(values=_Values.apply(obj, lambda: stored))
+        return stored._replace(values=through(_Values, obj, lambda: stored))
 
     def pack(self, stored: Stored, like: Any = None) -> Any:
         return _built(stored.values, stored)

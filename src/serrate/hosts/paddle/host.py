@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,28 @@ def with_zeros(ctx: Any, *gradients: Array) -> list[Array]:
     ]
 
 
+class _Token:
+    """Lives as long as a node's context."""
+
+
+def through(node: Any, *arguments: Any) -> Any:
+    """`node.apply`, whose `forward` takes a token first, and keeps it in its context.
+
+    Paddle drops the context in `backward()`, even with `retain_graph`, and crashes in a second one.
+    """
+    results, alive = node.apply(token := _Token(), *arguments), weakref.ref(token)
+
+    def require_context(gradient: Array) -> None:
+        if alive() is None:
+            remedy = "add the losses up first, or use paddle.grad"
+            raise RuntimeError(f"backward() can pass a serrate operator only once; {remedy}")
+
+    for y in results if isinstance(results, list | tuple) else [results]:
+        if not y.stop_gradient:
+            y._register_grad_hook(require_context)
+    return results
+
+
 class _Tie(paddle.autograd.PyLayer):
     """A zero that depends on a tensor."""
 
@@ -67,7 +90,8 @@ class _Recorded(paddle.autograd.PyLayer):
     """
 
     @staticmethod
-    def forward(ctx: Any, call: Any, wanting: list[Array]) -> Any:
+    def forward(ctx: Any, token: Any, call: Any, wanting: list[Array]) -> Any:
+        ctx.token = token
         ctx.primitive, views, backend, ctx.wanted = call()
         ctx.run, ctx.shapes = Runner(PADDLE, backend), [view.shape for view in views]
         results = PADDLE.evaluate(ctx.primitive, views, backend)
@@ -229,7 +253,7 @@ class Paddle(Host):
         if len(wanting) > 1:
             wanting.insert(0, paddle.add_n(list(map(_Tie.apply, wanting))))
         # `apply` would look for tensors in a tuple.
-        results: Arrays = _Recorded.apply(lambda: (primitive, views, backend, wanted), wanting)
+        results: Arrays = through(_Recorded, lambda: (primitive, views, backend, wanted), wanting)
         return results
 
     def require_sparse_gradient(self, table: View) -> None:
