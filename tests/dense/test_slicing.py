@@ -73,6 +73,12 @@ def test_an_exported_uneven_split_takes_other_sizes(torch):
         assert [y.tolist() for y in model(torch.arange(size))] == [y.tolist() for y in pieces]
 
 
+def test_a_sparse_piece_anywhere_makes_the_join_sparse():
+    joined = sr.concat([X, X, sr.Csr.from_dense(X)], 1)
+    assert isinstance(joined, sr.Csr)
+    assert_same(joined.to_dense(), np.tile(X, 3))
+
+
 def test_outputs_must_not_overlap_each_other():
     out = np.zeros((2, 3), int)
     with pytest.raises(ValueError, match=r"out\[0\] must not share memory with out\[1\]"):

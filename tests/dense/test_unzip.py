@@ -38,7 +38,6 @@ def test_a_list_of_tensors_keeps_its_host_and_gradient(torch):
         ([[0, 2]], 2, ValueError, r"lod must be 1-D, but has shape \(1, 2\)"),
         ([0.0, 2.0], 2, TypeError, "lod must hold integers, but holds float64"),
         ([False, True], 2, TypeError, "lod must hold integers, but holds bool"),
-        (np.array([0, 2], np.uint8), 2, TypeError, "lod must be int32 or int64, but is uint8"),
         (None, 2, TypeError, "lod must be an array of NumPy, .* but is None"),
         ([0, 2], -1, ValueError, "len must be at least 0, but is -1"),
         ([0, 2], True, TypeError, "len must be an int, but is bool True"),

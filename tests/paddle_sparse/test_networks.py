@@ -184,10 +184,10 @@ def test_a_residual_block_equals_paddles():
 
 @pytest.fixture
 def maps(monkeypatch):
-    """The number of sites in each neighbour map that is built."""
-    built, sizes = neighbours._built, []
-    monkeypatch.setattr(neighbours, "_built", lambda x, *a: sizes.append(x.nnz) or built(x, *a))
-    return sizes
+    """An item for each neighbour map that is built."""
+    kind, built = neighbours.Neighbours, []
+    monkeypatch.setattr(neighbours, "Neighbours", lambda *parts: built.append(1) or kind(*parts))
+    return built
 
 
 def test_layers_and_steps_share_their_neighbour_maps(maps):

@@ -130,7 +130,7 @@ def _concat_sparse(given: Sequence[Any], axis: int, out: Any) -> Array:
     _refuse_out(out)
     xs = sparse_pieces.alike(given)
     joined = sparse_pieces.join(xs, (checks.axis(axis, len(xs[0].shape)),))
-    return operands.in_kind_of(given[0], joined)
+    return operands.in_kind_of(operands.first_sparse(given), joined)
 
 
 def _split_umat(
@@ -204,10 +204,10 @@ def concat(xs: Arrays, axis: int = 0, *, out: Array = None) -> Array:
         raise TypeError(f"xs must be a list of arrays, but is {checks.describe(xs)}")
     if not xs:
         raise ValueError("xs must hold at least one array, but is empty")
-    if not all(map(is_dense, xs[:2])):
+    if not all(map(is_dense, xs)):
         if any(map(is_ragged, xs[:2])):
             return _concat_ragged(xs, axis, out)
-        if any(map(operands.is_sparse, xs[:2])):
+        if any(map(operands.is_sparse, xs)):
             return _concat_sparse(xs, axis, out)
     if any(type(x) is list and not x for x in xs):  # `[]` has no say in the host or the dtype
         model = arguments.array(next((x for x in xs if type(x) is not list or x), []), "xs")[1]
