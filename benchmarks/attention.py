@@ -20,7 +20,7 @@ from benchmarks.report import against, table
 from benchmarks.timing import medians
 
 BUCKETS = 8
-# Rows, their median length, heads, head width, causality, and the targets without and with gradients.
+# Rows, median length, heads, head width, causality, and the targets without and with gradients.
 ATTENTION = {
     "Histories": (1000, 12, 2, 32, True, (4, 3)),
     "Sentences": (250, 25, 12, 32, False, (1.8, 1.8)),
@@ -37,9 +37,11 @@ HEADER = ["Workload", "Ours, ms", "Peers, ms", "Ratio", "Target", "Share of the 
 
 
 def multiply_rate(rounds: int) -> float:
-    """Multiplications a second in a large dense product, by the faster of two BLAS libraries."""
-    x = torch.randn(1536, 1536)
-    return max(len(x) ** 3 / medians({"": lambda a=a: a @ a}, rounds)[""] for a in (x.numpy(), x))
+    """Multiplications a second in a large dense product. A BLAS may not know this processor."""
+    x = torch.randn(1500, 1500)
+    array, row = x.numpy(), sr.Ragged(x, [0, len(x)])
+    ways = lambda: sr.ragged.matmul(row, x[None]), lambda: x @ x, lambda: array @ array
+    return len(x) ** 3 / min(medians({"": way}, rounds)[""] for way in ways)
 
 
 def _timed(forward: Callable[[], list[Any]], leaves: list[Any], is_trained: bool) -> Any:

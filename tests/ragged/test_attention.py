@@ -1,11 +1,14 @@
 """`ragged.attention` against a loop over queries, and its kernels against the decomposition."""
 
 import tracemalloc
+import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import serrate as sr
+from tests.hosts.test_onnx import agree
 from tests.support.arrays import host_of, on, to_numpy
 from tests.support.attention import by_loop
 from tests.support.peers import need
@@ -208,6 +211,57 @@ def test_half_types_are_rounded_only_once(dtype, step, torch, rng):
     assert found.dtype == arrays[2].grad.dtype == arrays[0].dtype
     expected = by_loop(*(x.detach().double() for x in arrays), [0, 70], [0, 70])
     np.testing.assert_allclose(found.detach().double(), expected, step, 1e-6)
+
+
+@pytest.mark.parametrize("window", [None, (5, 2)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_half_precision_self_attention_which_a_gpu_leaves_to_torch(causal, window, autograd, rng):
+    arrays = [rng.standard_normal((50, heads, 8)).astype("float16") for heads in (4, 2, 2)]
+    q, rows = R(on(autograd, arrays[0]), [0, 9, 9, 50]), [0, 9, 9, 50]
+    k, v = (q.with_values(on(autograd, x)) for x in arrays[1:])
+    found = to_numpy(attention(q, k, v, causal=causal, window=window).values)
+    np.testing.assert_allclose(found, by_loop(*arrays, rows, rows, causal, window=window), 0, 4e-3)
+
+
+def test_what_torchs_flash_attention_is_given(torch, rng, monkeypatch):
+    """CPU tensors stand in for a GPU's, and the loop for the kernel, under its real signature."""
+    from serrate.hosts.torch import host, layers
+
+    if layers._varlen_attn() is None:
+        pytest.skip("this release of torch has no varlen_attn with windows and groups")
+
+    def stand_in(q, k, v, rows, key_rows, most, most_keys, scale, window_size, enable_gqa):
+        assert (rows.dtype, most, most_keys, enable_gqa) == (torch.int32, 41, 41, True)
+        window = [None if side == -1 else side for side in window_size]
+        arrays = map(to_numpy, (q, k, v, rows, key_rows))
+        return torch.tensor(by_loop(*arrays, False, scale, window)).half()
+
+    flash = mock.create_autospec(layers._varlen_attn(), side_effect=stand_in)
+    monkeypatch.setattr(layers, "_varlen_attn", lambda: flash)
+    monkeypatch.setattr(layers, "has_flash", lambda x: True)
+    monkeypatch.setattr(host.Torch, "own_attention", host.TorchDevice.own_attention)
+    for options in [(False, None), (True, None), (True, (5, 2))]:
+        test_half_precision_self_attention_which_a_gpu_leaves_to_torch(*options, "torch", rng)
+    x = R(torch.zeros(3, 1, 8).half(), [0, 3])
+    attention(x, x, x, softcap=1)
+    assert [call.kwargs["window_size"] for call in flash.mock_calls] == [(-1, -1), (-1, 0), (5, 0)]
+
+
+def test_it_exports_to_onnx_with_grouped_products(rng):
+    need("onnxscript"), need("onnxruntime")
+
+    def model(x, offsets, weights):
+        q = R(x, offsets)
+        mixed = attention(q, *[q.with_values(x[:, :1])] * 2, causal=True, softcap=3)
+        return [mixed, sr.ragged.matmul(q.with_values(x[:, 0]), weights)]
+
+    def batch(*lengths):
+        shapes = (sum(lengths), 2, 3), (len(lengths), 3, 2)
+        x, weights = (rng.standard_normal(shape, "float32") for shape in shapes)
+        return x, np.cumsum([0, *lengths]), weights
+
+    with warnings.catch_warnings(action="ignore"):
+        agree(model, [batch(3, 0, 4), batch(0, 9, 1, 0), batch(0)])
 
 
 def test_strided_values_and_outer_levels(rng):

@@ -14,6 +14,7 @@ from serrate.backends.backend import Backend
 from serrate.base.checks import MAX_INDEX
 from serrate.base.dtypes import DType
 from serrate.base.view import Array, Arrays, Shape, View, Views
+from serrate.primitives.pairs import Scoring
 from serrate.primitives.primitive import Primitive
 
 if TYPE_CHECKING:
@@ -113,6 +114,10 @@ class Operations(ABC):
     def reshaped(self, array: Array, shape: Shape) -> Array:
         """`array.reshape(shape)`, which is not traced unless the array is, and takes symbols."""
         return array.reshape(shape)
+
+    def own_attention(self, how: Scoring, inputs: Views, longest: int) -> Array | None:
+        """For `q`, `k`, `v` and the checked offsets that they share, if it has a fused operator."""
+        return None
 
     def random_seed(self) -> int:
         """The next 63 bits of its global generator, or of NumPy's if it has none."""

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from serrate.base.dtypes import DType
+from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Specs
 from serrate.base.view import Array, Arrays, Shapes, Views
 from serrate.expressions.expr import Expr
+from serrate.primitives.blocks import Concat
 from serrate.primitives.counting import CountRanges
+from serrate.primitives.elementwise import converted
 from serrate.primitives.numbering import (
-    after_zero,
     in_words,
     numbered,
     shifted_within,
@@ -31,10 +32,11 @@ def _bags(run: Run, x: Array, offsets: Array) -> Arrays:
     """Their weights, offsets and ids. The bag of an element that is in no row is empty."""
     total, width = run.view(x).shape
     (rows,) = run(CountRanges(total, 0), offsets)
-    extended = after_zero(run, rows)
-    places, one_row = numbered(run, extended)
+    places, one_row = numbered(run, rows)
     used = [words_at_elements(run, end, one_row, places) for end in (offsets[:1], offsets[-1:])]
-    ends = in_words(run, _times, [in_words(run, shifted_within, [places, *used], 0)], width)
+    last = converted(run, offsets[-1:], run.view(offsets).dtype, INT64)
+    starts = in_words(run, shifted_within, [places, *used], 0)
+    ends = in_words(run, _times, run(Concat(0), starts, last), width)
     (ids,) = run(CountRanges(total * width, 1), ends, in_words(run, _times, [rows], width))
     return x.reshape((total * width,)), ends, ids
 

@@ -6,11 +6,9 @@ import functools
 from collections.abc import Callable
 
 from serrate.base.dtypes import INT64, DType
-from serrate.base.tracing import steps_of
 from serrate.base.view import Array, Arrays
 from serrate.expressions.expr import Expr, element, scalar, where
 from serrate.expressions.program import Program
-from serrate.primitives.blocks import Unslice
 from serrate.primitives.elementwise import Map, converted, mapped
 from serrate.primitives.ordering import Bucket
 from serrate.primitives.primitive import Run
@@ -55,8 +53,3 @@ def zeros_like(run: Run, x: Array) -> Array:
 def numbered(run: Run, integers: Array) -> Arrays:
     """Each item's place in a vector, and the offsets of one row that holds them all."""
     return run(Bucket(1), zeros_like(run, integers))
-
-
-def after_zero(run: Run, vector: Array) -> Array:
-    count = run.view(vector).shape[0] + 1
-    return run(Unslice([steps_of(count, slice(1, None))], (count,)), vector)[0]

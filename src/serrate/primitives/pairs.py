@@ -14,7 +14,6 @@ from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import converted, mapped
 from serrate.primitives.extremes import Extreme
 from serrate.primitives.numbering import (
-    after_zero,
     in_words,
     numbered,
     shifted_within,
@@ -162,7 +161,7 @@ class Pairs:
         first = in_words(run, shifted_within, [places, low, high], -how.left)
         last = in_words(run, shifted_within, [places, low, high], how.right + 1)
         counts = in_words(run, _difference, [last, first])
-        self.offsets = after_zero(run, *run(RunningSum(INT64), counts, one_row))
+        (self.offsets,) = run(Concat(0), one_row[:1], *run(RunningSum(INT64), counts, one_row))
         view = run.view(self.offsets)
         self.total = self.queries * how.reach if type(view) is TracedView else view.index_at(-1)
         (self.ids,) = run(CountRanges(self.total, 1), self.offsets, first)

@@ -70,12 +70,21 @@ def attention(
         slopes is not None,
         _chance(dropout, "dropout"),
     )
+    if dtype.is_half and (fused := _by_the_host(how, queries, keys, values)) is not None:
+        return in_kind_of(q, queries.per_element(fused))
     floats = [_as(rows, how.dtype) for rows in (queries, keys, values)]
     if slopes is not None:
         floats.append(_for_each_query(queries, slopes, how.dtype))
     marks = _marks(queries, keys, seed) if how.dropout else ()
     result = run_all(host, Attend(how), *floats, queries.offsets, keys.offsets, *marks)[0]
     return in_kind_of(q, queries.per_element(queries.converted(result, dtype)))
+
+
+def _by_the_host(how: Scoring, q: Rows, k: Rows, v: Rows) -> Array | None:
+    longest = q.level._rows.longest
+    if longest is None or q.offsets.owner is not k.offsets.owner:
+        return None
+    return q.host.own_attention(how, (q.values, k.values, v.values, q.offsets), longest)
 
 
 def _checked(q: Rows, k: Rows, v: Rows) -> tuple[Rows, Rows, Rows]:

@@ -12,11 +12,12 @@ from serrate.backends.portable.scatter import scatter
 from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Memory
 from serrate.base.view import Array, Arrays, View, Views, beside
-from serrate.hosts.torch import fused, moves, unary
+from serrate.hosts.torch import fused, layers, moves, unary
 from serrate.hosts.torch.operators import TorchOperators
 from serrate.primitives.blocks import Split
 from serrate.primitives.elementwise import Map
 from serrate.primitives.extremes import Extreme
+from serrate.primitives.grouped import OuterSums, RowProducts
 from serrate.primitives.padding import Pad, Unpad
 from serrate.primitives.primitive import Primitive
 from serrate.primitives.reductions import Dots, Sum
@@ -30,6 +31,8 @@ _OWN: dict[type, tuple[Any, ...]] = {
     Unpad: (moves.unpad,),
     Split: (moves.split,),
     Scatter: (scatter,),
+    RowProducts: (layers.row_products,),
+    OuterSums: (layers.outer_sums,),
     Sum: (bags.sum_, "_embedding_bag"),
     Dots: (fused.dots, "_embedding_bag_per_sample_weights_backward"),
     Extreme: (fused.extreme, "segment_reduce"),

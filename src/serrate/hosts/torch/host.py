@@ -44,6 +44,7 @@ from serrate.hosts.torch.tensors import (
     ordinary,
     unusual_view,
 )
+from serrate.primitives.pairs import Scoring
 from serrate.primitives.primitive import Primitive
 
 if TYPE_CHECKING:
@@ -325,6 +326,14 @@ class TorchDevice(DeviceHost, Torch):
 
     def adopt(self, indices: NDArray[Any]) -> Array:
         return self.from_numpy(indices)
+
+    def own_attention(self, how: Scoring, inputs: Views, longest: int) -> Array | None:
+        from serrate.hosts.torch.layers import flash_attention
+
+        is_unusual = _is_transforming() or forward_ad._current_level >= 0
+        if is_unusual or TracedView in map(type, inputs):
+            return None
+        return flash_attention(how, inputs, longest)
 
     def may_put_off(self) -> bool:
         # A function compiled with `fullgraph` could not wait for the total of its argument.

@@ -40,6 +40,8 @@ from serrate.primitives.pairs import Scoring, operands
 # A thread claims about this many pairs of tokens at once, if every row were the longest. That is
 # some tens of microseconds.
 PAIRS_PER_CLAIM = 1 << 16
+# Rows that fill no more registers than this on average, as in generation, get tiles half as wide.
+SHORT_ROWS = 1.25
 
 
 def _job(table: Address) -> Job:
@@ -96,7 +98,12 @@ def _tiles(
                 if head >= heads or head * length + i >= units + grain:
                     break
                 count, place = min(at.lanes, length - i), their_stop - length + i
-                tile = Tile(start + i, count, head, place, their_start, their_stop)
+                after = (start, head + 1) if head + 1 < heads else (stop, 0)
+                if i + count < length:
+                    after = start + i + count, head
+                tile = Tile(
+                    start + i, count, head, after[0], after[1], place, their_start, their_stop
+                )
                 if role == "attend":
                     attend(at, plain, job, sizes, room, tile)
                 else:
@@ -145,6 +152,8 @@ def _table(how: Scoring, arrays: dict[str, View]) -> bytes:
 def _launch(how: Scoring, arrays: dict[str, View], offsets: Views, roles: tuple[str, ...]) -> None:
     at, table = tiling_for(how.dtype), _table(how, arrays)
     q, v = arrays["q"].shape, arrays["v"].shape
+    if roles == ("attend",) and q[0] < SHORT_ROWS * at.square * (offsets[0].shape[0] - 1):
+        at = at._replace(lanes=at.square)
     nbytes = room_at(at, 0, max(q[2], v[2])).spare + at.pitch
     cost = q[0] * q[1] * (q[2] + v[2]) * (how.dtype.size + how.reach // 8)
     seats = max(min(threads.get_num_threads(), cost // launch.BYTES_PER_THREAD), 1)

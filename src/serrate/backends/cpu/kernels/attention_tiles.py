@@ -91,11 +91,16 @@ class Sizes(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """The first of its `length` tokens stands at `place` in the others' row, `start:stop`."""
+    """The first of its `length` tokens stands at `place` in the others' row, `start:stop`.
+
+    The tile after it will probably start at `next_token` and `next_head`.
+    """
 
     token: int
     length: int
     head: int
+    next_token: int
+    next_head: int
     place: int
     start: int
     stop: int
@@ -186,9 +191,19 @@ def _distances(at: Tiling, tile: Tile, other: int) -> Any:
     return max(apart, -apart)
 
 
-def _fetch(first: Address, nbytes: int) -> None:
-    for line in range(0, nbytes, LINE):
-        will_read(first + line)
+def _fetch(at: Tiling, x: Cells, token: int, head: int, depth: int) -> None:
+    """One head's cells are too far apart for the hardware to foresee."""
+    line = _cell(x, token, head)
+    end = line + depth * at.dtype.size
+    while line < end:
+        will_read(line)
+        will_read(line + LINE)
+        line += 2 * LINE
+
+
+def _upcoming(first: int, stop: int, low: int, head: int) -> tuple[int, int]:
+    """The likely start and head of the block after `low`."""
+    return (low + BLOCK, head) if low + BLOCK < stop else (first, head + 1)
 
 
 def _dots(
@@ -265,7 +280,12 @@ def attend(at: Tiling, plain: bool, job: Job, sizes: Sizes, room: Room, tile: Ti
                 score = score if _sees(at, sizes, tile, low + i) else -math.inf
             put_vector(at, room.scores, i, score)
             top = max(top, score)
+        soon, next_head = _upcoming(first, stop, low, head)
         for i in range(count):
+            _fetch(at, job.k, soon + i, next_head, sizes.depth)
+            _fetch(at, job.v, soon + i, next_head, sizes.value_depth)
+            if low - first + i < at.lanes:
+                _fetch(at, job.q, tile.next_token + i, tile.next_head, sizes.depth)
             share = computed(exp_of_negative, at.dtype, vector_at(at, room.scores, i) - top)
             part += share
             if not plain and job.key_marks.address:
@@ -306,8 +326,9 @@ def differentiate(
     """The gradients of a tile of queries, or of keys and values. Each computes the shares again."""
     scored, mixed = (job.q, job.g) if by_keys else (job.k, job.v)  # the others'
     their_marks = job.query_marks if by_keys else job.key_marks
-    _take(at, room.scored, job.k if by_keys else job.q, tile, sizes.depth)
-    _take(at, room.mixed, job.v if by_keys else job.g, tile, sizes.value_depth)
+    own_scored, own_mixed = (job.k, job.v) if by_keys else (job.q, job.g)
+    _take(at, room.scored, own_scored, tile, sizes.depth)
+    _take(at, room.mixed, own_mixed, tile, sizes.value_depth)
     zeros = lanes_of(at.dtype, at.lanes, 0)
     peaks = shares = totals = slopes = to_slopes = zeros
     if by_keys:
@@ -329,7 +350,16 @@ def differentiate(
             others, more = _cell(scored, low, head), _cell(mixed, low, head)
             _dots(at, room.scores, others, scored.pitch, count, room.scored, sizes.depth)
             _dots(at, room.moves, more, mixed.pitch, count, room.mixed, sizes.value_depth)
+            soon, next_head = _upcoming(first, stop, low, head)
             for i in range(count):
+                _fetch(at, scored, soon + i, next_head, sizes.depth)
+                _fetch(at, mixed, soon + i, next_head, sizes.value_depth)
+                if low - first + i < at.lanes:
+                    token = tile.next_token + i
+                    _fetch(at, own_scored, token, tile.next_head, sizes.depth)
+                    _fetch(at, own_mixed, token, tile.next_head, sizes.value_depth)
+                    if not by_keys:
+                        _fetch(at, job.result, token, tile.next_head, sizes.value_depth)
                 other, dot = low + i, vector_at(at, room.scores, i)
                 if not plain and job.slopes.address:
                     slopes = _of_query(at, by_keys, slopes, job.slopes, other, head)
