@@ -78,6 +78,19 @@ def _lines(path: Path) -> None:
     sr.io.write_ragged(path, _tokens(85_000, 150))
 
 
+def _events(path: Path) -> None:
+    rows = {".parquet": 3_000_000, ".jsonl": 700_000, ".csv": 300_000}[path.suffix]
+    items, users = _tokens(rows, 8), inputs.values((rows,), np.int32)
+    sr.io.write_columns(path, {"user": users, "score": (users / 7).round(3), "items": items})
+
+
+def _columns_by_polars(path: Path) -> Any:
+    if path.suffix != ".csv":
+        return (polars.read_parquet if path.suffix == ".parquet" else polars.read_ndjson)(path)
+    items = polars.col("items").str.json_decode(polars.List(polars.Int64))
+    return polars.read_csv(path).with_columns(items)
+
+
 def _from_arrow(path: Path) -> Any:
     column = pyarrow.ipc.open_file(pyarrow.memory_map(str(path))).read_all()[0]
     return column if column.num_chunks == 1 else column.combine_chunks()
@@ -127,6 +140,7 @@ _JSON = {
     "Polars": lambda p: polars.read_ndjson(p, schema={"values": polars.List(int)}).to_series(),
 }
 _TEXT = {"NumPy": _by_numpy, "PyArrow": _by_pyarrow_csv, "Polars": _by_polars_csv}
+_COLUMNS = {"Polars": _columns_by_polars}
 WORKLOADS = [
     Workload(
         "Matrix Market", "mtx", _market, sr.io.read_sparse,
@@ -143,12 +157,19 @@ WORKLOADS = [
     Workload("Arrow, 120 batches", "arrow", _arrow(1000), _READ, {"PyArrow": _from_arrow}),
     Workload("JSON Lines", "jsonl", _lines, _READ, _JSON),
     Workload("Text rows", "txt", _lines, _READ, _TEXT, None),
+    Workload("Three columns, Parquet", "parquet", _events, sr.io.read_columns, _COLUMNS),
+    Workload("Three columns, JSON Lines", "jsonl", _events, sr.io.read_columns, _COLUMNS),
+    Workload("Three columns, CSV", "csv", _events, sr.io.read_columns, _COLUMNS, None),
 ]  # fmt: skip
 
 
 def _is_equal(ours: Any, theirs: Any) -> bool:
     if isinstance(theirs, xgboost.DMatrix):  # it parses to about a float32, and has a column 0
         return abs(ours.to_native() - theirs.get_data()[:, 1:]).max() < 1e-6
+    if isinstance(ours, dict):
+        return list(ours) == theirs.columns and all(_is_equal(ours[n], theirs[n]) for n in ours)
+    if isinstance(ours, np.ndarray):
+        return np.array_equal(ours, theirs.to_numpy())
     if isinstance(ours, sr.Csr):
         return not (ours.to_native() != theirs).nnz
     lists = theirs.to_arrow() if isinstance(theirs, polars.Series) else theirs

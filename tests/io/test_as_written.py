@@ -180,6 +180,7 @@ def test_dotted_fields_in_json(saved, any_blocks):
         ("sep=; / Baskets; / a;b / 4;7 / ; / 9;", {}),
         (",0,1 / 0,4,7 / 1,, / 2,9,", {}),
         ('"","V1","V2" / "a,b",4,7 / "c",, / "d",9,', {}),
+        (",Baskets, / 4,7, / ,, / 9,,", {}),
         ("0,1 / 4,7 / , / 9,", {"header": True}),
         ("Baskets / 0,1 / 4,7 / , / 9,", {"header": True}),
         ("2023,2024 / 4,7 / , / 9,", {"header": True}),
@@ -188,6 +189,7 @@ def test_dotted_fields_in_json(saved, any_blocks):
         ('0,1 / a,"[4, 7]" / b,[] / c,[9]', {}),
         ('Baskets, /  / who,ids / a,"[4, 7]" /  / b,[] / c,[9]', {"column": "ids"}),
         ("Baskets / ids / [4, 7] / [] / [9]", {"column": "ids"}),
+        ('who,ids / a,"[4, 7]" /   / b,[] / c,[9] / , / ,', {}),
         ("[4, 7] / [] / [9]", {}),
         ("who;ids / a;[4, 7] / b;[] / c;[9]", {}),
     ],
@@ -232,6 +234,7 @@ def test_arrays_as_numpy_prints_them(tmp_path):
         ('2,"[1], [2]"', "column 'a': .* is not a list of numbers"),
         ('"1,500",[1]', "column 'n': '1,500' is not a number; .* thousands"),
         (",[1]", "column 'n': .* null"),
+        (", / 2,[1]", "column 'n': .* null"),
         ("2,[1, 2]", "the row has 3 cells, .* needs quotes"),
         ("2", "the row has 1 cells"),
         ('2,"[1', "the quotes are not in pairs"),
@@ -243,6 +246,6 @@ def test_a_bad_cell_is_named(saved, any_blocks, line, message):
 
 
 def test_a_comma_in_a_tsv_file_is_refused(saved):
-    assert sr.io.read_ragged(saved("a, b\tc / 1\t2 # 3,4", "x.tsv")).tolist() == [[1, 2]]
+    assert sr.io.read_ragged(saved("a, b\tc / 1,\t2 # 3,4", "x.tsv")).tolist() == [[1, 2]]
     with pytest.raises(ValueError, match=r"line 2: a \.tsv file has a comma"):
         sr.io.read_ragged(saved("1\t2 / 1,5", "x.tsv"))

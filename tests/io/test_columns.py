@@ -120,3 +120,12 @@ def test_tables_of_several_files_may_order_their_columns_differently(saved, tmp_
     saved("a / 1", "3.csv")
     with pytest.raises(ValueError, match=r"3\.csv: there must be one column 'b'"):
         sr.io.read_columns(tmp_path / "*.csv")
+
+
+def test_a_bad_first_cell_does_not_hide_a_column(saved):
+    for content, name in [("a,b / n/a,1 / 2,1 / 3,1", "x.csv"), ('{"a":"?"} / {"a":2}', "x.jsonl")]:
+        with pytest.raises(ValueError, match=r"line \d: column 'a'"):
+            sr.io.read_columns(saved(content, name))
+    assert list(sr.io.read_columns(saved("a,b / 1984,1 / Emma,2 / Ulysses,3", "x.csv"))) == ["b"]
+    assert lists(sr.io.read_columns(saved("a,b", "x.csv"))) == {"a": [], "b": []}
+    assert sr.io.read_columns(saved("", "x.csv")) == {}

@@ -102,12 +102,23 @@ def layout_of(path: str, header: bool | None) -> Layout:
     return Layout(separator, skipped, names, held, bool(rows))
 
 
-def _require_width(path: str, rows: list[Row], width: int) -> None:
-    for line, cells in rows:
-        if len(cells) < width or any(cells[width:]):
+def _data(path: str, layout: Layout, keeps_empty: bool) -> Iterator[Row]:
+    """Rows that fit the table. A spreadsheet leaves rows of empty cells below it."""
+    width, waiting = len(layout.names), list[Row]()
+    for line, cells in itertools.islice(_rows(path, layout.separator), layout.skipped, None):
+        is_empty = width > 1 and not any(cells)
+        if len(cells) < width or (len(cells) > width and any(cells[width:])):
+            if is_empty:
+                continue
             found = f"the row has {len(cells)} cells, and the table {width} columns"
             remedy = "; a cell that holds the separator needs quotes" * (len(cells) > width)
             raise ValueError(f"{path}, line {line}: {found}{remedy}")
+        if is_empty and not keeps_empty:
+            waiting = waiting or [(line, cells)]  # it is an error, if any row follows
+            continue
+        if waiting:
+            yield waiting.pop()
+        yield line, cells
 
 
 def read(
@@ -118,9 +129,8 @@ def read(
     for name, *_ in columns if layout.has_rows else ():
         if name not in places or layout.names.count(name) > 1:
             raise ValueError(f"{path}: there must be one column {name!r}, as in the other files")
-    every = itertools.islice(_rows(path, layout.separator), layout.skipped, None)
+    every = _data(path, layout, empty)
     for rows in runs(every, lambda row: len("".join(row[1])) + 8 * len(row[1]), text.BLOCK_BYTES):
-        _require_width(path, rows, len(layout.names))
         block = []
         for name, least, kind in columns:
             try:

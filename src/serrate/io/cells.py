@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from serrate.io.parts import Kind
 from serrate.io.request import Held
 from serrate.io.text import Fault
 
+_SAMPLE = 9
 _WORDS = {b"nan": b"NaN", b"inf": b"Infinity", b"none": b"null"}
 _INTO_JSON: list[tuple[bytes, Any]] = [
     (rb"(?:np\.\w+|array)\(|, *dtype=\w+|(?<=[\w\].])\)|np\.(?=True|False)|(?<=e)_", b""),
@@ -37,17 +39,18 @@ def _as_json(block: bytes) -> bytes:
 
 
 def held_in(cells: Iterable[str]) -> Held:
-    """What the first cell holds that is neither empty nor a list of nothing."""
-    deepest = 0
-    for cell in cells:
+    """What the first few cells hold: text if most do, so that one slip does not hide a column."""
+    found = []
+    for cell in itertools.islice(filter(str.strip, cells), _SAMPLE):
         try:
-            depth, leaf = first_leaf(decoded(_as_json(_lines([cell.replace("...", "")]))))
+            found.append(first_leaf(decoded(_as_json(_lines([cell.replace("...", "")])))))
         except Fault:
-            depth, leaf = 0, str
-        if leaf:
-            return held_by(depth, leaf)
-        deepest = max(deepest, depth)
-    return held_by(deepest, None)
+            found.append((0, str))
+    others = [(depth, leaf) for depth, leaf in found if leaf is not str or depth]
+    if 2 * len(others) < len(found):
+        return held_by(0, str)
+    deepest = max(others, key=lambda each: each[0], default=(0, None))
+    return held_by(*next((each for each in others if each[1]), deepest))
 
 
 def _refusal(cell: str, least: int) -> str:

@@ -32,7 +32,7 @@ def read_columns(
     Without `columns`, it reads all of those, and so leaves out text.
     """
     source = open_columns(as_path(path, storage_options), columns, nulls, format, header)
-    return dict(zip(source.names, source.read()))
+    return {name: x for name, x in zip(source.names, source.read()) if source.has_names or len(x)}
 
 
 def _column(given: Any, argument: str) -> Any:

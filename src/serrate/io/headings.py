@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"[-+]?(?:[\d.]+(?:[ed][-+]?\d+)?|inf|infinity|nan)", re.IG
 _VALUE = re.compile(r"n/?a|null|none|true|false|[-+.\d#\[].*", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_]")
 _COMMENT = re.compile(rb"[ \t,;]*+[#%]")
+_QUOTED = re.compile(rb'"[^"]*+"')
 _CELL_END = re.compile(r"[,;\t]")
 
 
@@ -78,9 +79,9 @@ def heading(path: str, header: bool | None) -> Heading:
         taken += 1
         if counts_up(cells):
             break
-    if taken == len(filled) and not header:  # no numbers follow, so the parser will refuse it
-        return Heading()
-    if not header:
+    if taken == len(filled) and not header:  # no numbers follow, so these are no headings
+        taken = 0
+    if filled and not header:
         _require_clear(path, lines[filled[taken] :], bool(taken))
     if not taken:
         return Heading()
@@ -89,7 +90,13 @@ def heading(path: str, header: bool | None) -> Heading:
         found = f"{path}: the blank lines below its title are left out"
         warnings.warn(f"{found}; if they are empty rows, pass header=True", stacklevel=2)
         return Heading(lines[filled[taken]][0])
-    return Heading(lines[last][0] + len(lines[last][1]), not rows[last][0])
+    (start, line), (corner, *names) = lines[last], rows[last]
+    is_as_wide = all(_width(row) <= _width(line) for _, row in lines[last:])
+    return Heading(start + len(line), not corner and all(names) and is_as_wide)
+
+
+def _width(line: bytes) -> int:
+    return sum(map(_QUOTED.sub(b"", line).count, b",;\t"))
 
 
 def _require_clear(path: str, lines: list[tuple[int, bytes]], is_titled: bool) -> None:
@@ -101,6 +108,6 @@ def _require_clear(path: str, lines: list[tuple[int, bytes]], is_titled: bool) -
         raise ValueError(f"{found}; if the line is a header, pass header=True")
     is_table = len(first) > 1 or extensions(path)[0] in (".csv", ".tsv")
     if counts_up(first) and len(lines) > 1 and is_table:
-        widths = {sum(map(line.count, b",;\t")) for _, line in lines if line.strip()}
+        widths = {_width(line) for _, line in lines if line.strip()}
         if len(widths) == 1:
             warn_of_numbers(path)

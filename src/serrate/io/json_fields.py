@@ -23,7 +23,7 @@ def _fields(record: dict[str, Any], above: _Seen, found: dict[str, _Seen]) -> It
     """Those whose type has not been `found` yet."""
     for key, value in record.items():
         known = found.get(".".join(path := (*above.path, key)))
-        if known and known.path == path and known.leaf not in (None, dict):
+        if known and known.path == path and known.leaf not in (None, dict, str):
             continue
         depth, leaf = first_leaf([value])
         yield (seen := _Seen(path, above.depth + depth, leaf))
@@ -49,6 +49,8 @@ def _sample(json: JsonFiles, path: str, request: Request) -> tuple[dict[str, _Se
             for seen in _fields(record, _Seen((), 0, None), found):
                 known = found.setdefault(name := ".".join(seen.path), seen)
                 is_news = not known.leaf and (seen.leaf or seen.depth > known.depth)
+                # A first value such as "n/a" must not hide a column of numbers.
+                is_news |= known[1:] == (0, str) and held_by(*seen[1:]).levels == 0
                 if len(seen.path) < len(known.path) or (is_news and seen.path == known.path):
                     found[name] = known = seen  # a key with a dot goes before a field within
                 if known.depth or known.leaf:

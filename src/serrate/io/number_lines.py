@@ -24,6 +24,7 @@ _BAD_CELL = re.compile(
 _EMPTY_CELL = re.compile(rb"^(?:[^#%\n]*?[^\s#%] *+\t)?? *+\t[ \t]*+[^\s#%]", re.MULTILINE)
 _QUOTED = re.compile(rb'(?<![^\s,;])"([^\s,;"#%]*)"(?![^\s,;])')
 _QUOTED_COMMA = re.compile(rb'^[^#%\n]*?"([-+]?[\d.]*+,[\d,.]*+)"', re.MULTILINE)
+_WITH_COMMA = re.compile(rb"^(?![ \t]*%)[^#\n]*?\d,[-+.\d]", re.MULTILINE)
 _FIRST_CELL = re.compile(rb'^(?![#%])(?:"[^"\n]*+"|[^,;\t\n]*+)[,;\t]', re.MULTILINE)
 _IN_A_NUMBER = "write a decimal point, and no thousands separator"
 
@@ -45,9 +46,9 @@ def _parse_tabbed(kind: Kind | None, block: bytes) -> tuple[Ragged | Kind, Separ
     if is_doubtful and (cell := _EMPTY_CELL.search(block)):
         raise Fault(cell.start(), "a number is missing before a tab")
     rows, separators = _parse_numbers(kind, block)
-    if separators.comma is not None:
+    if separators.comma is not None and (number := _WITH_COMMA.search(block)):
         found = "a .tsv file has a comma, which may be part of a number"
-        raise Fault(separators.comma, f"{found}; {_IN_A_NUMBER}, or name the file .csv")
+        raise Fault(number.start(), f"{found}; {_IN_A_NUMBER}, or name the file .csv")
     return rows, separators
 
 

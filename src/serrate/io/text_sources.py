@@ -13,7 +13,7 @@ from serrate.io.headings import heading
 from serrate.io.json_files import JsonFiles
 from serrate.io.json_lines import Field, parse_fields
 from serrate.io.parts import Kind, as_kind, common_kind, joined_as, kind_of, nbytes_of
-from serrate.io.request import Request
+from serrate.io.request import Held, Request
 from serrate.io.sources import UNNAMED, Source
 from serrate.io.text import first_block
 from serrate.io.work import gathered
@@ -103,6 +103,8 @@ class Cells(_Texts):
         self._layouts = {path: cell_tables.layout_of(path, request.header) for path in files}
         path = next((path for path in files if self._layouts[path].has_rows), files[0])
         held = self._layouts[path].held
+        if not self._layouts[path].has_rows:
+            held = dict.fromkeys(held, Held("nothing", int(request.is_ragged)))
         self.names = request.chosen(path, held)
         self.least = [min(held[name].levels or 0, 1) for name in self.names]
 
