@@ -48,7 +48,7 @@ def _sample(json: JsonFiles, path: str, request: Request) -> tuple[dict[str, _Se
                 break
             for seen in _fields(record, _Seen((), 0, None), found):
                 known = found.setdefault(name := ".".join(seen.path), seen)
-                is_news = not known.leaf and (seen.leaf or seen.depth > known.depth)
+                is_news = not known.leaf and (bool(seen.leaf) or seen.depth > known.depth)
                 # A first value such as "n/a" must not hide a column of numbers.
                 is_news |= known[1:] == (0, str) and held_by(*seen[1:]).levels == 0
                 if len(seen.path) < len(known.path) or (is_news and seen.path == known.path):
