@@ -109,12 +109,13 @@ def main(end: str) -> None:
     else:
         wanted = install_those_that_fit(wanted)
 
+    # As mere constraints, they would let moto move botocore out of the range that s3fs needs.
     held = Path(sys.prefix, "libraries.txt")
     held.write_text("".join(f"{name}=={version(name)}\n" for name in map(name_of, wanted)))
     if end == "oldest":
-        install("--constraints", str(held), "--only-binary", ":all:", *peers(project))
+        install("--requirements", str(held), "--only-binary", ":all:", *peers(project))
     else:
-        install_those_that_fit(peers(project), "--constraints", str(held))
+        install_those_that_fit(peers(project), "--requirements", str(held))
     install("--no-deps", "--editable", str(ROOT))
 
     installed = {line: version(name_of(line)) for line in wanted}
