@@ -82,7 +82,7 @@ def test_a_web_server(web, tmp_path, has_ranges):
     assert sr.io.read_ragged(web / "*.parquet").tolist() == ROWS * 2
     assert sr.io.read_ragged(web / "").tolist() == ROWS * 2
     sr.io.read_ragged(web / "x.arrow", storage_options={"headers": {"X-Key": "k"}})
-    assert web.requests[-1][2]["X-Key"] == "k"
+    assert {("X-Key", "k"), ("Accept-Encoding", "identity")} <= web.requests[-1][2].items()
     with pytest.raises(OSError, match="can only be read from"):
         sr.io.write_ragged(web / "x.parquet", ROWS)
 
@@ -117,6 +117,19 @@ def test_a_failed_write_leaves_the_old_object(store, monkeypatch):
             writers.write_rows(as_path(store / name, options), "arrow", "a", parts())
     assert (names_in(store), read(store, "x.arrow")) == (["x.arrow"], ROWS)
     assert not options or not store.uploads()
+
+
+def test_an_upload_whose_connection_drops_is_aborted(s3, monkeypatch):
+    def dropped(file, final=False):
+        raise ConnectionResetError(errno.ECONNRESET, f"Reset at {with_secrets(s3.url)}")
+
+    monkeypatch.setattr(need("s3fs").S3File, "_upload_chunk", dropped)
+    options, url = s3.options | {"default_block_size": 5 << 20}, s3 / "x.arrow"
+    for rows in (ROWS, [np.zeros(800_000)]):
+        assert url in refusal(
+            ConnectionError, sr.io.write_ragged, url, rows, storage_options=options
+        )
+    assert (s3.names(), s3.uploads()) == ([], [])
 
 
 def write_folder(store, parts, overwrite=True):

@@ -20,6 +20,7 @@ from serrate.io.work import runs
 Row = tuple[int, list[str]]  # its first line's number, and its cells
 
 _SAMPLE = 100  # the rows that show what the columns hold
+_TWICE = Held("two columns of this name")
 _LONGEST_CELL = 1 << 27
 _LIST = re.compile(
     rb'^(?:[^#%\n]*?[,;\t])??[ "]*+\[\s*+(?:[-+.\d\[\]]|np\.|array|nan)', re.MULTILINE
@@ -97,7 +98,7 @@ def layout_of(path: str, header: bool | None) -> Layout:
     names, held = [name.strip() for name in names], {}
     for i, name in enumerate(names):
         cells = (row[i] for row in rows if i < len(row))
-        held[name] = Held("two columns of this name") if name in held else held_in(cells)
+        held[name] = _TWICE if name in held else held_in(cells)
     held.pop("", None)
     return Layout(separator, skipped, names, held, bool(rows))
 
@@ -127,7 +128,7 @@ def read(
     """Blocks of the columns, each given by its name, its least levels and perhaps its kind."""
     places = {name: i for i, name in enumerate(layout.names)}
     for name, *_ in columns if layout.has_rows else ():
-        if name not in places or layout.names.count(name) > 1:
+        if layout.held.get(name, _TWICE) is _TWICE:
             raise ValueError(f"{path}: there must be one column {name!r}, as in the other files")
     every = _data(path, layout, empty)
     for rows in runs(every, lambda row: len("".join(row[1])) + 8 * len(row[1]), text.BLOCK_BYTES):

@@ -19,16 +19,12 @@ def draft_name(name: str) -> str:
 
 
 def require_parent(url: Url) -> None:
-    _require_writable(url)
-    if url.is_object_store:  # listing a bucket's root may be forbidden where a folder is not
-        url.call(url.fs.find, url.key, maxdepth=1)
-        with contextlib.suppress(PermissionError):
-            url.call(url.fs.info, url.key.partition("/")[0])
-
-
-def _require_writable(url: Url) -> None:
+    """Some stores would make a bucket that is missing. A login may write without leave to list."""
     if url.is_web:
         raise OSError(errno.EROFS, "A web server can only be read from", str(url))
+    if url.is_object_store:
+        with contextlib.suppress(PermissionError):
+            url.call(url.fs.find, url.key, prefix=draft_name(""))
 
 
 def _move(old: Url, new: Url) -> None:
@@ -52,7 +48,7 @@ def _each(function: Callable[[str], Any], names: Iterable[str]) -> None:
 @contextlib.contextmanager
 def writing(url: Url) -> Iterator[Any]:
     """An object store shows an upload once it is committed. Any other gets a draft."""
-    _require_writable(url)
+    require_parent(url)
     is_direct = url.is_object_store
     if url.endswith("/") or (not is_direct and url.kind() == "directory"):
         raise OSError(errno.EISDIR, "Only a regular file can be replaced by a file", str(url))

@@ -85,9 +85,12 @@ class Url(str):
         if self.protocol not in (*fsspec.available_protocols(), *fsspec.registry):
             raise ValueError(f"{self}: fsspec knows no protocol {self.protocol!r}")
         # A listing that is kept would hide what others have written since.
-        options = {"use_listings_cache": False} if self.is_object_store else {}
+        options: dict[str, Any] = {"use_listings_cache": False} if self.is_object_store else {}
+        options |= self._options
+        if self.is_web:  # or a range would be one of the bytes that the server has compressed
+            options["headers"] = {"Accept-Encoding": "identity", **options.get("headers", {})}
         given = self.protocol + self._given[len(self.protocol) :]
-        store: tuple[Any, str] = self.call(fsspec.url_to_fs, given, **options | self._options)
+        store: tuple[Any, str] = self.call(fsspec.url_to_fs, given, **options)
         return store
 
     @property
