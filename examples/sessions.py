@@ -86,22 +86,24 @@ def by_loops(clicks: pl.DataFrame) -> tuple[Any, Any]:
 
 
 def by_polars(clicks: pl.DataFrame) -> tuple[Any, Any]:
-    """On flat columns, with each pair of keys in one integer, which beats lists and structs."""
+    """The fastest form found: two sort keys, lists for each user and `is_first_distinct` lose."""
     user, moment, item, session = map(pl.col, ("user", "time", "item", "session"))
+    starts = ((user != user.shift()) | (moment.diff() > GAP)).fill_null(True)
     windows = (
         clicks.lazy()
         .sort(user.cast(pl.Int64) * 2**32 + moment, maintain_order=True)
-        .select(
-            item, session=((user != user.shift()) | (moment.diff() > GAP)).fill_null(True).cum_sum()
-        )
-        .filter((session.cast(pl.Int64) * ITEMS + item).is_first_distinct())
+        .select(item, session=starts.cum_sum())
+        .set_sorted("session")
+        .group_by("session", maintain_order=True)
+        .agg(item.unique(maintain_order=True))
+        .explode("item")
         .select(
             *(item.shift(-i).alias(str(i)) for i in range(LENGTH)),
             whole=session == session.shift(1 - LENGTH),
         )
         .filter("whole")
         .drop("whole")
-        .collect()
+        .collect(engine="streaming")
         .to_numpy()
     )
     negatives = np.random.default_rng(0).integers(0, ITEMS - 1, (len(windows), NEGATIVES), np.int32)

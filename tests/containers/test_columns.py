@@ -149,6 +149,12 @@ def test_groups_categories_and_arrays_of_a_fixed_size():
         assert sr.Ragged.from_rows(column, "int8").dtype == np.int8
 
 
+def test_few_rows_and_many_of_a_data_set():
+    table = datasets.Dataset.from_dict({"a": [[i] * (i % 3) for i in range(100)]})
+    for order in ([98, 2, 2], range(99, 0, -2)):
+        assert sr.asragged(table.select(order)["a"]).tolist() == [[i] * (i % 3) for i in order]
+
+
 def test_a_datasets_format_and_transform_apply(torch):
     table = datasets.Dataset.from_dict({"a": ROWS})
     assert sr.asragged(table.with_format("torch")["a"]).dtype is torch.int64

@@ -30,6 +30,7 @@ CALLS = {
     "slice": lambda x: sr.concat([x[:, -2:], x[:, 1:-1], x[:, -5:3], x[:, 4:2]]),
     "take": lambda x: x[[-1, 0, 0, 2]],
     "window": lambda x: r.window(x, x.lengths // 3, x.lengths // 2),
+    "take_along": lambda x: x[r.reverse(r.positions(x, -1))[:, ::2]],
     "scatter": lambda x: sr.scatter(
         x.values.reshape(-1)[: len(x.row_ids)], x.row_ids, reduce="max"
     ),

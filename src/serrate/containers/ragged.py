@@ -387,12 +387,14 @@ def from_rows(
     null_rows_are_empty: bool = False,
 ) -> Ragged:
     rows = list(rows)
-    if set(map(type, rows)) == {Ragged}:  # joined by their values, so that empty ones keep a dtype
+    kinds = set(map(type, rows))
+    if kinds == {Ragged}:  # joined by their values, so that empty ones keep a dtype
         rows = [row._resolved() for row in rows]
         values = from_rows([row._values for row in rows], dtype, argument)._values
         lengths = np.concatenate([row._host.to_numpy(row.lengths) for row in rows])
         return nested(values, [running_sums(list(map(len, rows))), running_sums(lengths)])
-    rows = [list(row) if type(row) is Ragged else row for row in rows]
+    if Ragged in kinds:
+        rows = [list(row) if type(row) is Ragged else row for row in rows]
     return nested(*join_rows(rows, dtype, argument, null_rows_are_empty))
 
 

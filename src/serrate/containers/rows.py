@@ -18,6 +18,7 @@ from serrate.containers.plans import running_sums
 from serrate.dispatch import arguments
 from serrate.dispatch.arguments import SEQUENCES
 from serrate.dispatch.lookup import host_of
+from serrate.hosts.numpy.host import NUMPY
 from serrate.peers.columns import is_column
 
 
@@ -87,7 +88,9 @@ def _join_alike(rows: Sequence[Any], dtype: DType | None) -> tuple[Array, list[i
     try:
         if host.view(rows[0], "rows").dtype is not dtype and dtype is not None:
             return None
-        return host.join(rows), [row.shape[0] for row in rows]
+        # A tensor's `len` is slower than its shape, and an array's is faster.
+        lengths = map(len, rows) if host is NUMPY else (row.shape[0] for row in rows)
+        return host.join(rows), list(lengths)
     except (TypeError, ValueError, IndexError, RuntimeError):
         return None  # the careful way says which row is at fault
 

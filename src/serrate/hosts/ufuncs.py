@@ -20,8 +20,8 @@ _RENAMED = {
 
 
 def through_numpy(host: Host, function: Callable[..., Any], *operands: Any) -> Any:
-    """For a host with neither the function nor gradients. It waits for the device."""
-    result = function(*(host.to_numpy(x) if hasattr(x, "queue") else x for x in operands))
+    """Where the host lacks the function, and no gradient is wanted. It waits for a device."""
+    result = function(*(host.to_numpy(x) if hasattr(x, "ndim") else x for x in operands))
     return tuple(map(host.from_numpy, result)) if type(result) is tuple else host.from_numpy(result)
 
 

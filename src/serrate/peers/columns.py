@@ -13,6 +13,7 @@ from serrate.base.errors import require
 from serrate.base.trees import TREES
 
 _PROTOCOLS = ("__arrow_c_array__", "__arrow_c_stream__", "__arrow_array__")
+_TAKEN_FROM = 16  # a selection of one row in this many is worth a copy of the whole column
 
 
 def is_of(obj: Any, module: str, name: str) -> bool:
@@ -55,8 +56,16 @@ def _of_dataset(column: Any) -> Any:
         source, path = source.source, [source.column_name, *path]
     if source.format["type"] is not None:  # it may transform the rows, or make tensors of them
         return list(column[:])
-    table = source.with_format("arrow")[path[0]]
-    for field in path[1:]:
+    table, order = source.data[path[0]], getattr(source, "_indices", None)
+    # The data set gathers row by row. Arrow's `take` is far faster, but first joins all chunks.
+    if order is not None and len(table) <= _TAKEN_FROM * len(order) and table.nbytes < 2**31:
+        with contextlib.suppress(ValueError):  # rows that repeat may overflow its int32 offsets
+            return _fields(table.take(order.column(0)), path[1:])
+    return _fields(source.with_format("arrow")[path[0]], path[1:])
+
+
+def _fields(table: Any, path: list[str]) -> Any:
+    for field in path:
         table = table.flatten()[table.type.get_field_index(field)]
     return table
 

@@ -104,6 +104,16 @@ class Spans(Fused):
         return ((count,), INT64), ((count + 1,), INT64)
 
 
+class Places(Fused):
+    """`(offsets, indices, their offsets)` to where in the values each row's indices point.
+
+    An index may count from its row's end. It is declined if one is out of range.
+    """
+
+    def results(self, inputs: Views) -> Specs:
+        return ((inputs[1].shape, INT64),)
+
+
 class SortEdges(Fused):
     """`(senders, receivers)` to the three arrays of `Edges`, and then those of their `Transpose`.
 

@@ -83,13 +83,12 @@ def require_scalar(other: Any) -> None:
 
 def combine(operation: Callable[..., Array], x: Ragged, other: Any, reflected: bool) -> Any:
     x = x._resolved()
+    if operation is operator.floordiv:  # its slope is 0, which torch would refuse to say
+        x, other = x.detach(), other.detach() if hasattr(other, "detach") else other
     if isinstance(other, Ragged):
-        result = x._host.compute(operation, *operands(x, other))
-    else:
-        require_scalar(other)
-        result = with_scalar(x._host, operand(x), operation, other, reflected)
-    # Its slope is 0, which torch would refuse to say.
-    return x._around(x._host.detached(result) if operation is operator.floordiv else result)
+        return x._around(x._host.compute(operation, *operands(x, other)))
+    require_scalar(other)
+    return x._around(with_scalar(x._host, operand(x), operation, other, reflected))
 
 
 def unary(operation: Callable[..., Array], x: Ragged) -> Any:

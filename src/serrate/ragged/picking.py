@@ -22,6 +22,7 @@ from serrate.expressions.expr import Expr, checked, element, scalar, where
 from serrate.expressions.program import Program
 from serrate.hosts.numpy.host import NUMPY
 from serrate.primitives.elementwise import Map
+from serrate.primitives.fused import Places
 from serrate.primitives.reductions import LookUp
 from serrate.ragged.arithmetic import with_same_rows
 from serrate.ragged.ordering import sort, topk
@@ -55,6 +56,26 @@ def _index_rows(rows: Rows, indices: Any) -> Rows:
     return picks
 
 
+def _places(rows: Rows, picks: Rows) -> Array:
+    host = rows.host
+    is_guess = not picks.values.dtype.is_integer and not picks.total  # lists with nothing in them
+    given = arguments.integer_array(host, [] if is_guess else picks.values.owner, "indices")
+    if given.dtype in (INT32, INT64) and picks.level._rows.is_checked:
+        for places in host.run(Places(), (rows.offsets, given, picks.offsets)):
+            return places
+    starts, lengths = rows.bounds()
+    beside = (rows.view(picks.at_elements(sent(host, plan))) for plan in (starts + 1, lengths))
+    rule = "take_along: an index is out of range for its row"
+    try:
+        return run(host, Map(_place(given.dtype), (), rule), given, *beside)
+    except UnfitValue as error:
+        row = picks.row_of_element(error.position)
+        first, stop = rows.level._rows.numbers()[row : row + 2]
+        found = f"{rows.name(row)}, which has {stop - first} elements"
+        index = given.as_numpy()[error.position]
+        raise IndexError(f"index {index} is out of range for {found}") from None
+
+
 @row_operator
 def take_along(x: Any, indices: Any) -> Any:
     """From each row, the elements at that row's `indices`. Negative ones count from its end.
@@ -63,21 +84,8 @@ def take_along(x: Any, indices: Any) -> Any:
     [[30, 10, 10], []]
     """
     rows = Rows(x)
-    host, at, picks = rows.host, rows.at, _index_rows(rows, indices)
-    is_guess = not picks.values.dtype.is_integer and not picks.total  # lists with nothing in them
-    given = arguments.integer_array(host, [] if is_guess else picks.values.owner, "indices")
-    starts, lengths = rows.bounds(at)
-    beside = (rows.view(picks.at_elements(sent(host, plan))) for plan in (starts + 1, lengths))
-    rule = "take_along: an index is out of range for its row"
-    try:
-        places = run(host, Map(_place(given.dtype), (), rule), given, *beside)
-    except UnfitValue as error:
-        row = picks.row_of_element(error.position)
-        first, stop = rows.level._rows.numbers()[row : row + 2]
-        found = f"{rows.name(row)}, which has {stop - first} elements"
-        index = given.as_numpy()[error.position]
-        raise IndexError(f"index {index} is out of range for {found}") from None
-    return picks.per_element(run_on(host, LookUp(rows.values.dtype), rows.values.owner, places))
+    picks, look_up = _index_rows(rows, indices), LookUp(rows.values.dtype)
+    return picks.per_element(run_on(rows.host, look_up, rows.values.owner, _places(rows, picks)))
 
 
 def by_ragged_key(x: Ragged, key: Ragged) -> Any:
@@ -104,8 +112,9 @@ def _mixed(word: Expr) -> Expr:
 
 def _random_word(number: Expr) -> Expr:
     """The draw of that number, for the seed's two halves. Within 2**32 draws, none repeats."""
-    low, high = _mixed(scalar(0, INT32)), scalar(1, INT32)
-    return _mixed(_mixed(_mixed(number.to(INT32)) + low) ^ _mixed(high + low + 1))
+    first = _mixed(scalar(0, INT32))
+    second = _mixed(_mixed(~first) + scalar(1, INT32))
+    return _mixed(_mixed(number.to(INT32) + first) ^ second)
 
 
 def _random_below(number: Expr, length: Expr) -> Expr:

@@ -20,7 +20,6 @@ from serrate.containers.plans import (
     Planner,
     TracedPlanner,
     required_size,
-    sent,
 )
 from serrate.containers.ragged import Ragged, elements_of
 from serrate.containers.rows import is_row
@@ -28,8 +27,9 @@ from serrate.containers.spans import planned_rows, spans_as_rows, take_elements
 from serrate.containers.sparse.entries import check_range, out_of_range
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
-from serrate.dispatch.running import evaluate
+from serrate.dispatch.running import evaluate, run
 from serrate.hosts.host import Host
+from serrate.primitives.elementwise import conversion
 from serrate.primitives.fused import Spans
 from serrate.primitives.ordering import Bucket
 from serrate.primitives.verdicts import OUT_OF_RANGE
@@ -164,13 +164,15 @@ def counted_ids(host: Host, ids: Array, total: int, rows: Any) -> tuple[View, in
 
 def checked_ids(host: Host, ids: View, count: int) -> tuple[View, int]:
     """As int32 or int64."""
-    at, is_index = local_planner(host, ids.owner), ids.dtype in (INT32, INT64)
+    at, given = local_planner(host, ids.owner), ids
+    if ids.dtype not in (INT32, INT64):  # a huge uint64 turns negative, and stays out of range
+        ids = host.view(run(host, conversion(ids.dtype, INT64), ids), "ids")
     if not at.traced and not at.on_device:
         as_coordinates = host.view(host.sliced(ids.owner, None), "ids")
         verdict = host.chosen_backend().coordinates_verdict
-        if not is_index or verdict(as_coordinates, (min(count, MAX_INDEX),)) == OUT_OF_RANGE:
-            check_range(ids.as_numpy(), count, "ids")
-    return ids if is_index else host.view(sent(host, at.read(ids.owner)), "ids"), count
+        if verdict(as_coordinates, (min(count, MAX_INDEX),)) == OUT_OF_RANGE:
+            check_range(given.as_numpy(), count, "ids")
+    return ids, count
 
 
 @public("group")
