@@ -129,3 +129,12 @@ def test_a_bad_first_cell_does_not_hide_a_column(saved):
     assert list(sr.io.read_columns(saved("a,b / 1984,1 / Emma,2 / Ulysses,3", "x.csv"))) == ["b"]
     assert lists(sr.io.read_columns(saved("a,b", "x.csv"))) == {"a": [], "b": []}
     assert sr.io.read_columns(saved("", "x.csv")) == {}
+
+
+def test_a_wide_parquet_file_is_not_opened_for_each_column(tmp_path, monkeypatch):
+    """Opening takes time for each column that the file has, so that would be quadratic."""
+    given, opened, real = {f"c{i}": [i] for i in range(50)}, [], pq.ParquetFile
+    sr.io.write_columns(path := tmp_path / "x.parquet", given)
+    monkeypatch.setattr(pq, "ParquetFile", lambda *a, **k: opened.append(a) or real(*a, **k))
+    assert lists(sr.io.read_columns(path)) == given
+    assert 0 < len(opened) < 9

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from serrate.containers.ragged import Ragged
 from serrate.io.arrow_errors import reading
@@ -17,23 +14,20 @@ from serrate.io.cells import held_in
 from serrate.io.json_cells import json_rows, texts_of
 from serrate.io.parts import (
     Kind,
-    Levels,
     as_kind,
     by_size,
     common_kind,
     joined_as,
-    joined_levels,
     kind_of,
     nbytes_of,
-    put_together,
     regrouped,
-    taken_apart,
 )
 from serrate.io.request import Held, Request
+from serrate.io.row_groups import decoded
 from serrate.io.sources import Source
 from serrate.io.tables import Footers, Group, ParquetFile, batch_rows, kept_footers
 from serrate.io.urls import REQUESTS, Url
-from serrate.io.work import gathered, in_order, require_memory
+from serrate.io.work import gathered, in_order
 
 _JOIN_BYTES = 255 << 20  # so that even bits cannot outgrow a list's int32 offsets
 _JSON_ROWS = 1024  # at a time, as the footer does not say how long they are
@@ -108,8 +102,8 @@ class Parquets(_Tables):
         self.groups: dict[str, list[Group]] = {}
         for file in self._opened(ParquetFile):
             self._choose(file.path, {name: self._held(file, name) for name in file.columns})
-            for name in self.names:
-                groups, kind = file.groups(name), file.columns[name].kind
+            for name, groups in zip(self.names, file.groups(self.names)):
+                kind = file.columns[name].kind
                 if file.columns[name].is_json:
                     groups, kind = self._surveyed(groups)
                 self._widen(name, kind, file.path)
@@ -121,10 +115,10 @@ class Parquets(_Tables):
         if not column.is_json or (wanted and name not in wanted):
             return column.held
         held = Held("null")
-        for group in file.groups(name)[:1]:
-            arrays = group.arrays(self._footers, _JSON_ROWS)
-            with reading(group.place), contextlib.closing(arrays):
-                held = held_in(cell for a in itertools.islice(arrays, 1) for cell in texts_of(a))
+        for group in file.groups([name])[0][:1]:
+            with group.opened(self._footers) as opened, reading(group.place):
+                arrays = itertools.islice(group.arrays(opened, _JSON_ROWS), 1)
+                held = held_in(cell for array in arrays for cell in texts_of(array))
         levels = 1 if wanted and held.words == "null" else held.levels or None
         return Held(f"JSON {held.words}", levels, is_second=True)
 
@@ -133,8 +127,8 @@ class Parquets(_Tables):
         kinds, slots = [], []
         for group in groups:
             first, count = group.first, group.rows
-            with reading(group.place):
-                for array in group.arrays(self._footers, _JSON_ROWS):
+            with group.opened(self._footers) as file, reading(group.place):
+                for array in group.arrays(file, _JSON_ROWS):
                     x = json_rows(array, group.column, self.null_rows_are_empty, first)
                     kinds.append(x if isinstance(x, Kind) else kind_of(x))
                     count += sum(map(len, texts_of(array))) // 2
@@ -153,48 +147,18 @@ class Parquets(_Tables):
     def batches(self) -> Iterator[list[Any]]:
         for groups in zip(*self.groups.values()):
             rows, empty = batch_rows(groups), self.null_rows_are_empty
-            columns = (regrouped(g.read(empty, self._footers, rows), rows) for g in groups)
-            for batch in zip(*columns, strict=True):
-                yield list(map(as_kind, batch, self.kinds))
+            with groups[0].opened(self._footers) as file:
+                columns = (regrouped(group.read(file, empty, rows), rows) for group in groups)
+                for batch in zip(*columns, strict=True):
+                    yield list(map(as_kind, batch, self.kinds))
 
     def read(self) -> list[Any]:
-        return [
-            read_groups(groups, kind, self.null_rows_are_empty, self._footers)
-            for groups, kind in zip(self.groups.values(), self.kinds)
-        ]
+        columns = list(self.groups.values())
+        return decoded(columns, self.kinds, self.null_rows_are_empty, self._footers)
 
 
 def read_groups(
     groups: list[Group], kind: Kind, null_rows_are_empty: bool, footers: Footers | None = None
 ) -> Ragged:
-    """Threads decode row groups into the result. Gaps for empty lists are closed after."""
-    starts = [0, *itertools.accumulate(group.slots for group in groups)]
-    if rows := sum(group.rows for group in groups):
-        what = f"{groups[0].path}: by the footers, reading {rows} rows with {starts[-1]} values"
-        nbytes = starts[-1] * np.dtype(kind.dtype).itemsize + 16 * rows
-        require_memory(nbytes, what, "; iter_ragged reads in batches")
-    numbers, count, levels = np.empty(starts[-1], kind.dtype), 0, []
-    footers = footers or kept_footers()
-    threads = REQUESTS if groups and isinstance(groups[0].location, Url) else 1
-
-    def decode(number: int) -> tuple[int, int, list[Levels]]:
-        start = stop = starts[number]
-        structures = []
-        for part in groups[number].read(null_rows_are_empty, footers):
-            values, structure = taken_apart(as_kind(part, kind))
-            numbers[stop : stop + values.size] = values.reshape(-1)
-            stop += values.size
-            structures.append(structure)
-        return start, stop, structures
-
-    for start, stop, structures in in_order(decode, range(len(groups)), threads):
-        if start > count:
-            numbers[count : count + stop - start] = numbers[start:stop]
-        count += stop - start
-        levels += structures
-    if not levels:
-        return as_kind(None, kind)
-    rows_read: Ragged = put_together(
-        numbers[:count].reshape(-1, *kind.trailing), joined_levels(levels)
-    )
-    return rows_read
+    rows: Ragged = decoded([groups], [kind], null_rows_are_empty, footers or kept_footers())[0]
+    return rows

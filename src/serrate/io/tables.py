@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,12 +50,12 @@ class Group(NamedTuple):
     def place(self) -> str:
         return f"{self.path}, column {self.name!r}"
 
-    def read(self, null_rows_are_empty: bool, footers: Footers, batch: int = 0) -> Iterator[Any]:
+    def read(self, file: Any, null_rows_are_empty: bool, batch: int = 0) -> Iterator[Any]:
         """`batch` rows at a time, or else as many as have `BATCH_NUMBERS`."""
         rows = slots = 0
         convert = json_rows if self.column.is_json else to_rows
         with reading(self.place):
-            for array in self.arrays(footers, batch):
+            for array in self.arrays(file, batch):
                 part = convert(array, self.column, null_rows_are_empty, self.first + rows)
                 values, levels = taken_apart(part)
                 rows += len(part)
@@ -68,13 +68,22 @@ class Group(NamedTuple):
                 claim = f"{self.rows} rows with {self.slots} values in row group {self.number}"
                 raise ValueError(f"the footer promises {claim}, but {rows} with {slots} were read")
 
-    def arrays(self, footers: Footers, batch: int = 0) -> Generator[Any, None, None]:
-        footer = footers(self.location, self.version)
-        with _parquet(self.location, self.version, footer) as (file, _):
-            each, kind = self.slots // max(self.rows, 1), self.column.kind
-            nbytes = to_read_parquet(each, np.dtype(kind and kind.dtype).itemsize)
-            require_memory(nbytes, f"by the footer, decoding a row of {each} values")
-            yield from _batches(file, self.column, batch or batch_rows([self]), [self.number])
+    @contextlib.contextmanager
+    def opened(self, footers: Footers) -> Iterator[Any]:
+        """Its file. That takes time for each of the file's columns, so they share one."""
+        with contextlib.ExitStack() as stack:
+            with reading(self.place):
+                footer = footers(self.location, self.version)
+                file, _ = stack.enter_context(_parquet(self.location, self.version, footer))
+            yield file
+
+    def arrays(self, file: Any, batch: int = 0) -> Iterator[Any]:
+        each, kind = self.slots // max(self.rows, 1), self.column.kind
+        nbytes = to_read_parquet(each, np.dtype(kind and kind.dtype).itemsize)
+        require_memory(nbytes, f"by the footer, decoding a row of {each} values")
+        for table in _batches(file, [self.column], batch or batch_rows([self]), [self.number]):
+            (array,) = table.columns
+            yield array
 
 
 def batch_rows(groups: Sequence[Group]) -> int:
@@ -106,11 +115,11 @@ def _version(path: str) -> Version:
     return facts.st_size, facts.st_mtime_ns
 
 
-def _batches(file: Any, column: Column, rows: int, groups: list[int] | None) -> Iterator[Any]:
-    leaf = file.schema.column(column.leaf).path
-    for batch in file.iter_batches(rows, groups, [leaf], use_threads=False):
-        (array,) = batch.columns
-        yield array
+def _batches(
+    file: Any, columns: list[Column], rows: int, groups: list[int] | None
+) -> Iterator[Any]:
+    leaves = [file.schema.column(column.leaf).path for column in columns]
+    yield from file.iter_batches(rows, groups, leaves, use_threads=False)
 
 
 @contextlib.contextmanager
@@ -135,7 +144,7 @@ class _Visited(Exception):
     """PyArrow has been through the metadata, and asks for the first page."""
 
 
-def _visit(location: str, size: int, footer: Any, column: Column) -> None:
+def _visit(location: str, size: int, footer: Any, columns: list[Column]) -> None:
     """`group.column` aborts the process if the column's metadata is damaged.
 
     Reading one row with pre-buffering visits that of every row group first, and raises an error
@@ -148,7 +157,7 @@ def _visit(location: str, size: int, footer: Any, column: Column) -> None:
     source = Ranges(size, refuse) if isinstance(location, Url) else pyarrow.memory_map(location)
     with contextlib.suppress(_Visited), source:
         file = pyarrow.parquet.ParquetFile(source, metadata=footer, pre_buffer=True)
-        next(_batches(file, column, 1, None), None)
+        next(_batches(file, columns, 1, None), None)
 
 
 class ParquetFile:
@@ -166,21 +175,25 @@ class ParquetFile:
                     is_json = file.schema.column(column.leaf).logical_type.type == "JSON"
                     self.columns[name] = column._replace(is_json=is_json)
 
-    def groups(self, name: str) -> list[Group]:
-        """A column's row groups. The footer's total may be too low: some writers put 0."""
+    def groups(self, names: Sequence[str]) -> list[list[Group]]:
+        """Each column's row groups."""
+        with reading(self.path):
+            _visit(self._location, self._version[0], self.footer, [self.columns[n] for n in names])
+            return list(map(self._groups, names))
+
+    def _groups(self, name: str) -> list[Group]:
+        """The footer's total may be too low: some writers put 0."""
         footer, column, groups, first = self.footer, self.columns[name], [], 0
         where = self.path, self._location, self._version
-        with reading(self.path):
-            _visit(self._location, self._version[0], footer, column)
-            for number in range(footer.num_row_groups):
-                group = footer.row_group(number)
-                rows, slots = group.num_rows, group.column(column.leaf).num_values
-                if not 0 <= rows <= slots:
-                    claim = f"{rows} rows in row group {number}, but only {slots} values"
-                    raise ValueError(f"the footer promises {claim}")
-                groups.append(Group(*where, number, name, column, first, rows, slots))
-                first += rows
-            if footer.num_rows > first:
-                claim = f"{footer.num_rows} rows, but its row groups have {first}"
+        for number in range(footer.num_row_groups):
+            group = footer.row_group(number)
+            rows, slots = group.num_rows, group.column(column.leaf).num_values
+            if not 0 <= rows <= slots:
+                claim = f"{rows} rows in row group {number}, but only {slots} values"
                 raise ValueError(f"the footer promises {claim}")
+            groups.append(Group(*where, number, name, column, first, rows, slots))
+            first += rows
+        if footer.num_rows > first:
+            claim = f"{footer.num_rows} rows, but its row groups have {first}"
+            raise ValueError(f"the footer promises {claim}")
         return groups
