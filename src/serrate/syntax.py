@@ -70,4 +70,4 @@ _bind(Sparse, "abs", "abs", lambda x: unary.abs(x))
 _bind(Sparse, "pow", "sparse **", lambda x, p: unary.pow(x, p))
 
 Ragged.__array_ufunc__ = array_ufunc
-Sparse.matvec, Sparse.rmatvec = public("matvec")(matvec), public("rmatvec")(rmatvec)
+Sparse.matvec, Sparse.rmatvec = matvec, rmatvec

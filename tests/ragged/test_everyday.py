@@ -44,9 +44,9 @@ def test_operators_and_ufuncs_equal_numpys(host, dtype):
 def test_ufuncs_keep_levels_and_gradients(torch):
     values = torch.tensor([0.0, 1.5], requires_grad=True)
     x = sr.Ragged(sr.Ragged(values, [0, 1, 2]), [0, 2])
-    y = np.exp(x) + x // 1 + x % 1
+    y = np.exp(x) + x // 1 + x % 1 + abs(-x) ** 2
     y.values.values.sum().backward()
-    assert torch.allclose(values.grad, values.exp() + 1)
+    assert torch.allclose(values.grad, values.exp() + 1 + 2 * values)
     assert [part.tolist() for part in np.divmod(X, 25)] == [(X // 25).tolist(), (X % 25).tolist()]
     with pytest.raises(TypeError, match="torch has no function for cbrt"):
         np.cbrt(x)

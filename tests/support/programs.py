@@ -118,11 +118,12 @@ def arithmetic(rng, dtype):
 
     def call(v, o, again):
         x = sr.Ragged(v, o)
-        y = ((1 - x) * -sr.Ragged(v, again) / 2) ** 2 + x % 4 + x // 4
-        return y.map(lambda z: z * 2).astype(x.dtype) + (x * 0).detach()
+        steps = (x // 0.5).detach()  # Paddle has no second derivative of a remainder
+        y = (1 - x) * -sr.Ragged(v, again) / 2 + steps**2 % 3
+        return y.map(lambda z: z * 2).astype(x.dtype)
 
     used = values[1:-2]
-    expected = 2 * (((1 - used) * -used / 2) ** 2 + used % 4 + used // 4)
+    expected = 2 * ((1 - used) * -used / 2 + (used // 0.5) ** 2 % 3)
     return Program([values], (offsets, offsets.copy()), call, _flat, [expected])
 
 

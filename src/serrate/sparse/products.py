@@ -194,11 +194,13 @@ def _dense_times_sparse(x: Any, y: Sparse, reduce: str) -> Array:
     return values.packed(host, result.swapaxes(-1, -2)).reshape(at.result)
 
 
+@public("matvec")
 def matvec(x: Sparse, v: Array) -> Array:
     """`x @ v`. With `rmatvec`, it lets `scipy.sparse.linalg` take `x` as a linear operator."""
     return product(x, v)
 
 
+@public("rmatvec")
 def rmatvec(x: Sparse, v: Array) -> Array:
     """The conjugate transpose of `x`, times `v`."""
     x = operands.sparse(x, "x")
