@@ -1,5 +1,7 @@
 """Paddle. `test_modes.py` has every operator."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -106,6 +108,31 @@ def test_a_second_backward_pass_is_an_error_and_no_crash(layout):
     y.sum().backward(retain_graph=True)
     assert first.tolist() == second.tolist() == x.grad.tolist()
     with pytest.raises(OSError, match=r"backward\(\) can pass a serrate operator only once"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("layout", [None, "coo", "csr"])
+def test_a_graph_is_freed_without_a_backward_pass(layout):
+    class Start(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            contexts.append(weakref.ref(ctx))
+            return x * 1
+
+    contexts = []
+    x = Start.apply(leaf(DENSE.ravel()))
+    if layout:
+        s.sin(s.sin(getattr(sr.Csr([0, 9], range(9), x, (1, 9)), f"to_{layout}")().to_native()))
+    else:
+        r.softmax(sr.Ragged(x, [0, 9]))
+    del x
+    assert contexts[0]() is None
+
+
+def test_editing_a_saved_result_is_caught():
+    y = r.softmax(sr.Ragged(leaf([1.0, 2.0]), [0, 2])).values
+    y.scale_(2)
+    with pytest.raises(Exception, match="changed in place"):
         y.sum().backward()
 
 

@@ -105,7 +105,9 @@ def _pattern(stored: Stored) -> Stored:
 def _built(values: Array, stored: Stored) -> Array:
     if values.stop_gradient or not paddle.is_grad_enabled():
         return _pack(stored, values.detach())
-    return through(_Build, values, lambda: stored)
+    tensor = through(_Build, values, lambda: stored)
+    tensor._is_serrates = True  # `grad_fn` would tell, but reading it leaks the whole graph
+    return tensor
 
 
 def _as_coo(stored: Stored) -> Stored:
@@ -123,7 +125,7 @@ class _Values(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, token: Any, tensor: Array, stored: Any) -> Any:
         ctx.token, ctx.pattern = token, _pattern(stored())
-        is_ours = tensor.is_leaf or _Build.__name__ in tensor.grad_fn.name()
+        is_ours = tensor.is_leaf or hasattr(tensor, "_is_serrates")
         ctx.to_coo = tensor.is_sparse_csr() and is_ours
         note_results(ctx, stored().values)
         return stored().values.detach()

@@ -96,7 +96,10 @@ class _Recorded(paddle.autograd.PyLayer):
         ctx.run, ctx.shapes = Runner(PADDLE, backend), [view.shape for view in views]
         results = PADDLE.evaluate(ctx.primitive, views, backend)
         arrays = [view.owner for view in views]
-        kept = [*ctx.primitive.kept(arrays), *results * ctx.primitive.keeps_results]
+        kept = list(ctx.primitive.kept(arrays))
+        ctx.ends = len(kept), len(kept) + len(results)
+        if ctx.primitive.keeps_results:  # with their graph, they and this node would never be freed
+            kept += [*(y.detach() for y in results), *arrays]
         ctx.versions = [None if array is None else array.inplace_version for array in kept]
         ctx.save_for_backward(*(array for array in kept if array is not None))
         ctx.mark_non_differentiable(*(y for y in results if not dtype_of(y, "x").has_gradient))
@@ -107,8 +110,12 @@ class _Recorded(paddle.autograd.PyLayer):
     def backward(ctx: Any, *gradients: Array) -> Any:
         saved = iter(ctx.saved_tensor())
         kept = [None if version is None else next(saved) for version in ctx.versions]
-        if any(x is not None and x.inplace_version != n for x, n in zip(kept, ctx.versions)):
+        first, last = ctx.ends
+        is_recorded = ctx.primitive.keeps_results and paddle.is_grad_enabled()
+        used = zip(kept if is_recorded else kept[:last], ctx.versions)
+        if any(x is not None and x.inplace_version != n for x, n in used):
             raise RuntimeError("a tensor that serrate kept for a gradient was changed in place")
+        kept[first:] = ctx.run(ctx.primitive, *kept[last:]) if is_recorded else kept[first:last]
         dense = [g if g.is_dense() else g.to_dense() for g in with_zeros(ctx, *gradients)]
         shares = ctx.primitive.backward(ctx.run, ctx.shapes, kept, dense, ctx.wanted)
         shares = list(itertools.compress(shares, ctx.wanted))
