@@ -74,7 +74,9 @@ def check_depths():
         bfloat16 = cv2.multiply(drawn(sizes, 1)[0], -1, dtype=cv2.CV_16BF)
         for x, depth in ((umat(array), "CV_64S"), (bfloat16, "CV_16BF")):
             layer = sr.SliceLayer(0)
-            for pieces in (layer(x, 2), layer.forward(x, layer.allocate(x, 2))):
+            halves = [sr.split(x, [0, sizes[0] // 2])[1:], sr.split(x, [0, sizes[0] // 2])]
+            halves[1] = sr.split(x, [0, sizes[0] // 2], out=halves[1])[1:]  # not by OpenCV's copy
+            for pieces in (layer(x, 2), layer.forward(x, layer.allocate(x, 2)), *halves):
                 assert_hold(pieces, np.split(x.get(), 2))
                 assert all(depth in cv2.utils.dumpInputArray(piece) for piece in pieces)
 
@@ -96,6 +98,12 @@ def test_every_axis_is_cut_as_numpys(sizes, channels):
 @pytest.mark.parametrize("check", [check_regions, check_depths, check_empty_pieces])
 def test_in_main_memory(check):
     check()
+
+
+def test_in_main_memory_an_output_may_overlap_the_input():
+    x, array = drawn((4, 4), 1)
+    sr.split(x, 2, out=[cv2.UMat(x, (2, 4), (0, 4)), cv2.UMat(x, (0, 2), (0, 4))])
+    assert_hold([x], [np.roll(array, 2, 0)])
 
 
 def check_on_a_device():

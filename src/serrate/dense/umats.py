@@ -1,7 +1,8 @@
-"""Cuts OpenCV's `UMat`s: on their OpenCL device if they have one, or else through NumPy."""
+"""Cuts OpenCV's `UMat`s: on their OpenCL device if they have one, or else in main memory."""
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from serrate.base.view import Shape, View
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import HOST_BY_TYPE
 from serrate.dispatch.running import run_into
+from serrate.primitives.blocks import Slice, Split
 from serrate.primitives.primitive import Primitive
 
 
@@ -19,6 +21,15 @@ def is_umat(obj: Any) -> bool:
     return type(obj) not in HOST_BY_TYPE and isinstance(
         obj, getattr(sys.modules.get("cv2"), "UMat", ())
     )
+
+
+def _regions(primitive: Split | Slice, shape: Shape) -> list[Sequence[range]]:
+    """Where each result lies in the input."""
+    if isinstance(primitive, Slice):
+        return [primitive.ranges]
+    whole, axis = list(map(range, shape)), primitive.axis
+    ends = itertools.pairwise(itertools.accumulate(primitive.sizes, initial=0))
+    return [[*whole[:axis], range(*pair), *whole[axis + 1 :]] for pair in ends]
 
 
 class Source:
@@ -51,7 +62,7 @@ class Source:
         return [self._opencv.new(self._layout.of_piece(s)) for s in self._results(primitive)]
 
     def cut(
-        self, primitive: Primitive, outputs: Sequence[Any] = (), names: Sequence[str] = ()
+        self, primitive: Split | Slice, outputs: Sequence[Any] = (), names: Sequence[str] = ()
     ) -> list[Any]:
         """The results, in `outputs` if there are any."""
         opencv, shapes = self._opencv, self._results(primitive)
@@ -67,6 +78,10 @@ class Source:
             if opencv.are_on_device(*(y for y, shape in zip(outputs, shapes) if 0 not in shape)):
                 self._cut_on_device(primitive, outputs, names or ["a result"] * len(outputs))
                 return list(outputs)
+        if copies := opencv.copied(
+            self._umat, self._layout, _regions(primitive, self.shape), outputs
+        ):
+            return list(outputs or copies)
         host, view = arguments.array(opencv.fetched(self._umat, self._layout), "x")
         pieces = host.run(primitive, (view,))
         if not outputs:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib.util
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -80,6 +81,24 @@ def sent(array: NDArray[Any], layout: Layout, out: Any = None) -> Any:
         zeros = cv2.Mat(np.zeros_like(source), wrap_channels=layout.channels > 1)
         return cv2.subtract(narrow, zeros, out, dtype=getattr(cv2, f"CV_{layout.depth}"))
     return cv2.UMat(source) if out is None else cv2.copyTo(source, None, out)
+
+
+def copied(
+    umat: Any, layout: Layout, regions: Sequence[Sequence[range]], outputs: Sequence[Any]
+) -> list[Any]:
+    """OpenCV's own copies of regions in main memory, or none if it cannot make them all."""
+    ndim, channels = len(layout.sizes), [range(layout.channels)] * (layout.channels > 1)
+    are_boxes = all(
+        all(len(r) and r.step == 1 for r in region) and list(region[ndim:]) == channels
+        for region in regions
+    )
+    if not (ndim and are_boxes) or any(x.handle(cv2.ACCESS_READ) for x in (umat, *outputs)):
+        return []
+    if outputs and any(x.isSubmatrix() for x in (umat, *outputs)):  # they might overlap
+        return []
+    boxes = ([(r.start, r.stop) for r in region[:ndim]] for region in regions)
+    pairs = zip(boxes, outputs or [None] * len(regions))
+    return [cv2.copyTo(cv2.UMat(umat, ranges=box), None, out) for box, out in pairs]
 
 
 def are_on_device(*umats: Any) -> bool:
