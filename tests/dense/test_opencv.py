@@ -74,8 +74,9 @@ def check_depths():
         bfloat16 = cv2.multiply(drawn(sizes, 1)[0], -1, dtype=cv2.CV_16BF)
         for x, depth in ((umat(array), "CV_64S"), (bfloat16, "CV_16BF")):
             layer = sr.SliceLayer(0)
-            halves = [sr.split(x, [0, sizes[0] // 2])[1:], sr.split(x, [0, sizes[0] // 2])]
-            halves[1] = sr.split(x, [0, sizes[0] // 2], out=halves[1])[1:]  # not by OpenCV's copy
+            cuts = [0, sizes[0] // 2]  # an empty piece rules out OpenCV's own copy
+            halves = sr.split(x, cuts)[1:], layer.allocate(x, 2)
+            sr.split(x, cuts, out=[sr.split(x, cuts)[0], *halves[1]])
             for pieces in (layer(x, 2), layer.forward(x, layer.allocate(x, 2)), *halves):
                 assert_hold(pieces, np.split(x.get(), 2))
                 assert all(depth in cv2.utils.dumpInputArray(piece) for piece in pieces)

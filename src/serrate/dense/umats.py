@@ -47,7 +47,8 @@ class Source:
         for out, name in zip(outputs, names):
             if not is_umat(out):
                 raise TypeError(f"{name} must be a UMat, as x is, but is {checks.describe(out)}")
-            if (layout := self._opencv.layout_of(out, name)).depth != depth:
+            layout = self._opencv.layout_of(out, name)
+            if layout.depth != depth and 0 not in layout.sizes:
                 raise TypeError(f"{name} must be CV_{depth}, as x is, but is CV_{layout.depth}")
             if len(layout.sizes) != (dims := len(self._layout.sizes)):
                 found = f"has {len(layout.sizes)}, beside its channels"
@@ -78,9 +79,8 @@ class Source:
             if opencv.are_on_device(*(y for y, shape in zip(outputs, shapes) if 0 not in shape)):
                 self._cut_on_device(primitive, outputs, names or ["a result"] * len(outputs))
                 return list(outputs)
-        if copies := opencv.copied(
-            self._umat, self._layout, _regions(primitive, self.shape), outputs
-        ):
+        regions = _regions(primitive, self.shape)
+        if copies := opencv.copied(self._umat, self._layout, regions, outputs):
             return list(outputs or copies)
         host, view = arguments.array(opencv.fetched(self._umat, self._layout), "x")
         pieces = host.run(primitive, (view,))

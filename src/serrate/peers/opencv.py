@@ -35,6 +35,10 @@ class Layout(NamedTuple):
         return self.shape_of(self)
 
     @property
+    def code(self) -> int:
+        return int(cv2.CV_MAKETYPE(getattr(cv2, f"CV_{self.depth}"), self.channels))
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(_DTYPES[self.depth])
 
@@ -65,8 +69,7 @@ def new(layout: Layout) -> Any:
     """Uninitialised. Python has a constructor only for two dimensions."""
     if len(layout.sizes) != 2:
         return sent(np.zeros(layout.shape, layout.dtype), layout)
-    kind = cv2.CV_MAKETYPE(getattr(cv2, f"CV_{layout.depth}"), layout.channels)
-    return cv2.UMat(*layout.sizes, kind)
+    return cv2.UMat(*layout.sizes, layout.code)
 
 
 def fetched(umat: Any, layout: Layout) -> NDArray[Any]:
@@ -76,10 +79,12 @@ def fetched(umat: Any, layout: Layout) -> NDArray[Any]:
 def sent(array: NDArray[Any], layout: Layout, out: Any = None) -> Any:
     """A UMat of `layout`, or `out`, with the elements of `array`."""
     source = cv2.Mat(array.reshape(layout.shape), wrap_channels=layout.channels > 1)
-    # NumPy has no bfloat16, and cv2 takes int64 as int32 wherever that fits.
-    if layout.depth in ("16BF", "64S") and layout_of(narrow := cv2.UMat(source), "x") != layout:
+    # NumPy has no bfloat16, and cv2 takes int64 as int32 wherever that fits. Arithmetic gives
+    # the type back, but would lose the shape of an empty array.
+    may_differ = array.size and layout.depth in ("16BF", "64S")
+    if may_differ and layout_of(narrow := cv2.UMat(source), "x") != layout:
         zeros = cv2.Mat(np.zeros_like(source), wrap_channels=layout.channels > 1)
-        return cv2.subtract(narrow, zeros, out, dtype=getattr(cv2, f"CV_{layout.depth}"))
+        return cv2.subtract(narrow, zeros, out, dtype=layout.code)
     return cv2.UMat(source) if out is None else cv2.copyTo(source, None, out)
 
 
