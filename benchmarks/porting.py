@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TITLE = "A Paddle network, timed"
 VOXEL = 0.045
 # Paddle's time grows with the square of the sites, so it gets only the first two.
-CROPS = {"A small crop": 1500, "A larger crop": 3000, "The whole room": None}
+CROPS = {"A small crop": 2000, "A larger crop": 8000, "The whole room": None}
 
 
 def _network(nn: Any) -> Any:
