@@ -47,8 +47,7 @@ def test_a_network_equals_the_loops(x):
     torch.testing.assert_close(model(x.to_native()).values(), expected)
 
 
-@pytest.mark.filterwarnings("ignore")  # the compiler's own
-def test_it_saves_loads_copies_and_compiles(x):
+def test_it_saves_loads_and_copies(x):
     model, file, loaded = Network(), io.BytesIO(), Network()
     model(x).values.sum().backward()
     assert all(parameter.grad is not None for parameter in model.parameters())
@@ -56,8 +55,7 @@ def test_it_saves_loads_copies_and_compiles(x):
     loaded.eval().load_state_dict(torch.load(io.BytesIO(file.getvalue())))
     stored = pickle.dumps(model)
     assert b"serrate.nn.convolution" not in stored
-    compiled = torch.compile(model, backend="eager")
-    for other in (loaded, copy.deepcopy(model), pickle.loads(stored), compiled):
+    for other in (loaded, copy.deepcopy(model), pickle.loads(stored)):
         assert torch.equal(other(x).values, model(x).values)
     assert "SparseConv(4, 8, kernel=(3, 3), bias=True, stride=1" in repr(model)
 

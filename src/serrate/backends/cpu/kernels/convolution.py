@@ -9,7 +9,14 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from serrate.backends.cpu.compiler.intrinsics import Address, Numbers, bounded, unrolled, zero_bytes
+from serrate.backends.cpu.compiler.intrinsics import (
+    Address,
+    Numbers,
+    bounded,
+    unrolled,
+    will_read,
+    zero_bytes,
+)
 from serrate.backends.cpu.compiler.lanes import lanes_of, load_lanes, multiply_add, store_lanes
 from serrate.backends.cpu.compiler.tuning import LINE
 from serrate.backends.cpu.kernels.costs import STEP_COST
@@ -34,8 +41,10 @@ from serrate.primitives.convolution import Convolve, Correlate
 # would be partly empty, and each tap's weights would be fetched for little use.
 BLOCK_BYTES = 256 << 10
 FEWEST_TARGETS = 64
-# The weights' gradient adds up this many pairs in registers.
-RUN = 128
+# The weights' gradient adds up this many pairs in registers. From 32 to 128 were within 10%.
+RUN = 64
+# Fetching rows this many pairs ahead saved a fifth at 32 channels. Narrower tiles lost by it.
+AHEAD = 16
 MOST_STRIPES = 32
 PRODUCTS_PER_BYTE = 8  # the multiplications that take as long as copying a byte
 
@@ -61,6 +70,13 @@ class Side(NamedTuple):
 def _row(side: Side, pair: int) -> Address:
     row: int = bounded(side.sites[pair] - side.low, side.rows - 1)
     return side.first + row * side.pitch
+
+
+def _fetch(side: Side, pair: int, skipped: int, nbytes: int) -> None:
+    """A part of the row of a pair that is still to come."""
+    later = _row(side, min(pair + AHEAD, len(side.sites) - 1)) + skipped
+    for line in range(0, nbytes, LINE):
+        will_read(later + line)
 
 
 def _pairs_in(offsets: Numbers, targets: Numbers, tap: int, low: int, high: int) -> tuple[int, int]:
@@ -93,6 +109,9 @@ def _add_products(
         skipped = group * depth * size
         for first in range(0, width, at.lanes):
             for pair in range(start, stop, at.rows):
+                if at.lanes > at.square and first == 0:
+                    for row in unrolled(at.rows):
+                        _fetch(x, pair + row, skipped, depth * size)
                 lefts = tuple(_row(x, min(pair + i, stop - 1)) + skipped for i in unrolled(at.rows))
                 tile = multiplied(at, zero_tile(at), lefts, size, panel, depth)
                 for i in unrolled(at.rows):
@@ -157,6 +176,9 @@ def _add_outer_products(
                 lefts = tile_rows(at, (group * depth + top) * size, size, at.rows)
                 tile = zero_tile(at)
                 for pair in range(start, stop):
+                    if at.lanes > at.square and fresh == 0:
+                        _fetch(x, pair, group * depth * size, at.pitch)
+                        _fetch(y, pair, column * size, at.pitch)
                     right = _vector(form, _row(y, pair), column, used)
                     tile = with_term(at, tile, lefts, _row(x, pair), right)
                 for i in unrolled(at.rows):
