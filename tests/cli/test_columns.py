@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import serrate as sr
+from serrate.cli import main
 from tests.support.peers import need
 
 pa, pq = need("pyarrow"), need("pyarrow.parquet")
@@ -68,6 +69,13 @@ def test_json_lines_and_a_single_file(serrate):
     assert found == [[[5, 6, 7, 1]], [[-100, 6, 7, -100]]]
 
 
+def test_the_last_of_two_columns_counts_with_a_warning(serrate, capsys):
+    sr.io.write_columns("in.jsonl", {"a": [[1]], "b": [[2]]})
+    assert main(["convert", "in.jsonl", "out.txt", "--column", "a", "--column", "b"]) == 0
+    assert "warning: only the last --column is read, and not 'a'" in capsys.readouterr().err
+    assert Path("out.txt").read_text() == "2\n"
+
+
 def test_unsigned_labels_are_widened_to_hold_their_fill(serrate):
     sr.io.write_ragged("in.parquet", sr.Ragged(np.uint16([65535]), [0, 1]), "labels")
     serrate("pack in.parquet out --capacity 2 --columns labels")
@@ -94,7 +102,6 @@ def test_no_rows_keep_their_columns(serrate, columns):
         ("--columns a,b --fill b=", 2, "must be a number"),
         ("--column a --fill a=1", 1, "only with --columns"),
         ("--column a --columns b", 1, "but not both"),
-        ("--column a --column b", 2, "as --columns A,B"),
     ],
 )
 def test_bad_columns_are_named(serrate, flags, status, message):

@@ -109,7 +109,11 @@ def test_a_cut_or_damaged_archive_is_refused(saved, name, module):
 
 @pytest.mark.parametrize("name", ["x.txt.zst", "x.txt.zip"])
 def test_zstandard_and_zip_cut_off_anywhere_are_refused(saved, tmp_path, name):
-    sr.io.write_ragged(tmp_path / name, rows := [[1, 2]] * 9)
+    sr.io.write_ragged(tmp_path / "x.txt.zip", rows := [[1, 2]] * 9)
+    with pytest.raises(ValueError, match=r"\.zst is only read"):
+        sr.io.write_ragged(tmp_path / "x.txt.zst", rows)
+    assert [path.name for path in tmp_path.iterdir()] == ["x.txt.zip"]
+    (tmp_path / "x.txt.zst").write_bytes(zstd(b"1 2\n" * 9))
     assert sr.io.read_ragged(tmp_path / name).tolist() == rows
     whole = (tmp_path / name).read_bytes()
     for size in range(4, len(whole), 3):

@@ -1,5 +1,6 @@
 """Files as other libraries write them."""
 
+import csv
 import json
 import warnings
 
@@ -210,6 +211,53 @@ def test_a_doubtful_first_line_warns(saved, any_blocks):
     assert sr.io.read_ragged(path, header=True).tolist() == [[], [4]]
     with pytest.raises(ValueError, match="line 1: 'Baskets' is not a number"):
         sr.io.read_ragged(path, header=False)
+
+
+@pytest.mark.parametrize("above", ["", "Baskets / "])
+@pytest.mark.parametrize(
+    "line", ["x5", "O", "x5,,", "1,x5,3", "x5,3 4", "x5 4 # a b", "x5,NA", "l0 2O", "ab#1,5"]
+)
+def test_a_first_row_with_a_slip_is_no_header(saved, above, line):
+    with pytest.raises(ValueError, match=rf"line {1 + bool(above)}: .* is not a number"):
+        sr.io.read_ragged(saved(f"{above}{line} / 1,2", "x.csv"))
+
+
+def test_no_row_is_lost_to_a_header(saved):
+    assert len(sr.io.read_ragged(saved('"nan" "inf" / 1 2', "x.txt"))) == 2
+    assert sr.io.read_ragged(saved('""\t% c / 4\t', "x.csv")).tolist() == [[4]]
+    with pytest.warns(UserWarning, match="line 2: a second line of names is left out"):
+        sr.io.read_ragged(saved("a,b / missing,missing / 1,2", "x.csv"))
+    path = saved("# a,b / 1,2 / 3,4", "x.csv")
+    assert sr.io.read_columns(path)["a"].tolist() == [1, 3]
+    for read in (sr.io.read_ragged, sr.io.read_columns):
+        with pytest.raises(ValueError, match="line 2: the header may be this line, or the comment"):
+            read(path, header=True)
+
+
+def test_no_column_of_numbers_is_left_out(saved):
+    for content, message in [
+        ("a,b / 1,NA / 2,#N/A / 3,4", "line 2: column 'b': 'NA' is not a number"),
+        ("a;b / 1;[1,5 2,5]", "line 2: column 'b': .* is not a list of numbers"),
+        ("a,b, / 1,2,3", "line 1: column 2 has numbers, but no name"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            sr.io.read_columns(path := saved(content, "x.csv"))
+    assert list(sr.io.read_columns(path, header=True)) == ["a", "b", "2"]
+
+
+def test_keys_that_are_not_positions_warn(saved):
+    path = saved('{"1": [5], "0": [6]}', "x.json")
+    with pytest.warns(UserWarning, match="keys do not count up from 0"):
+        assert sr.io.read_ragged(path).tolist() == [[5], [6]]
+    assert sr.io.read_ragged(path, format="json").tolist() == [[5], [6]]
+
+
+def test_a_long_cell_leaves_the_limit_of_csv_alone(saved):
+    before = csv.field_size_limit(9)
+    try:
+        assert sr.io.read_ragged(saved(f'a / "{[1] * 50_000}"', "x.csv")).max_length == 50_000
+    finally:
+        assert csv.field_size_limit(before) == 9
 
 
 def test_arrays_as_numpy_prints_them(tmp_path):

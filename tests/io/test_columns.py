@@ -11,7 +11,7 @@ pa, pq, pandas = need("pyarrow"), need("pyarrow.parquet"), need("pandas")
 PEERS = {
     "x.parquet": pandas.read_parquet,
     "x.arrow": pandas.read_feather,
-    "x.jsonl.zst": lambda p: pandas.read_json(pa.input_stream(p), lines=True),
+    "x.jsonl.gz": lambda p: pandas.read_json(p, lines=True),
     "x.json": pandas.read_json,
     "x.csv": pandas.read_csv,
     "x.tsv.zip": lambda p: pandas.read_csv(p, sep="\t"),
@@ -67,9 +67,10 @@ def test_columns_of_any_host_or_peer_are_written(tmp_path, torch):
         "even": [[1, 2], [3, 4]],
         "series": pandas.Series([5, 6], [1, 0]),
         "arrow": pa.array([[1], []]),
+        "category": pandas.Series([7, 3], dtype="category"),
     }
     sr.io.write_columns(path := tmp_path / "x.parquet", given)
-    expected = [[1.5, 2], [1, 2], [[1, 2], [3, 4]], [5, 6], [[1], []]]
+    expected = [[1.5, 2], [1, 2], [[1, 2], [3, 4]], [5, 6], [[1], []], [7, 3]]
     assert list(pq.read_table(path).to_pydict().values()) == expected
     assert isinstance(sr.io.read_columns(path, "even")["even"], sr.Ragged)
 
@@ -82,6 +83,9 @@ def test_columns_of_any_host_or_peer_are_written(tmp_path, torch):
         ([[1]], "must be a dict by names"),
         ({"a": ["x"]}, r"columns\['a'\]"),
         ({"a": [[1], None]}, r"columns\['a'\]\[1\]"),
+        ({"a": pa.array([1, None])}, r"null, but columns\['a'\]\[1\] is"),
+        ({"a": pandas.Series([1, None], dtype="Int64")}, r"columns\['a'\]"),
+        ({"a": pa.array([[1], [None]], pa.list_(pa.int8(), 1))}, r"columns\['a'\]"),
         ({"a": 5}, r"columns\['a'\]"),
         ({"a": np.zeros(1, "datetime64[s]")}, "jsonl cannot hold datetime64"),
     ],

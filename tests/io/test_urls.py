@@ -259,6 +259,9 @@ def test_bad_content_and_arguments_show_no_secret(web, saved):
     assert "no protocol 'nope'" in refusal(ValueError, sr.io.read_ragged, "nope://a:hush@b/x.txt")
     assert as_path("s3://key:hu/sh@bucket/p-?.txt") == "s3://bucket/p-?.txt"
     assert as_path("https://host:8/a@b/x.txt?hush") == "https://host:8/a@b/x.txt"
+    for login in ("", "me@", "me:hush@", "me:h@u/sh@", "me:h?u=sh@", "a@b.c:hush@"):
+        for rest in ("host/x.txt", "host"):
+            assert as_path(f"https://{login}{rest}?to=a@b.c&key=hush") == f"https://{rest}"
 
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ import math
 import os
 import pathlib
 import re
+import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
@@ -85,11 +86,13 @@ class _Fills(argparse.Action):
 
 
 class _OneColumn(argparse.Action):
-    """A second column would silently take the place of the first."""
+    """The last one counts, though the user may mean both."""
 
     def __call__(self, parser: Any, options: Any, value: Any, flag: Any = None) -> None:
         if options.column not in (None, value):
-            parser.error("--column takes one column; serrate pack takes several as --columns A,B")
+            remedy = "serrate pack takes several as --columns A,B"
+            found = f"only the last --column is read, and not {options.column!r}"
+            print(f"{parser.prog}: warning: {found}; {remedy}", file=sys.stderr)
         options.column = value
 
 

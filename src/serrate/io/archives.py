@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from serrate.io.formats import COMPRESSIONS, extensions, opened, require
-from serrate.io.ranges import Upload
 
 _MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zipfile"}  # Python may lack some
 _DECOMPRESSORS = {".bz2": "BZ2Decompressor", ".xz": "LZMADecompressor"}
@@ -95,12 +94,12 @@ def packed(file: IO[bytes], path: str) -> Iterator[IO[bytes]]:
     if not (compression := extensions(path)[1]):
         yield file
         return
+    if compression == ".zst":  # PyArrow writes no checksum, so damage could pass for numbers
+        raise ValueError(f"{path}: .zst is only read; write .gz, .bz2, .xz or .zip")
     module = _module(compression)
     with contextlib.ExitStack() as stack:
         if compression == ".gz":  # it would record the time. Level 6 is its command's default.
             stream = module.GzipFile("", "wb", 6, file, 0)
-        elif compression == ".zst":  # PyArrow closes what it is given
-            stream = module.CompressedOutputStream(Upload(file.write), "zstd")
         elif compression == ".zip":
             archive = stack.enter_context(module.ZipFile(file, "w", module.ZIP_DEFLATED))
             stream = archive.open(os.path.basename(path)[:-4], "w", force_zip64=True)

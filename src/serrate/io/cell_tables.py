@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import csv
+import functools
+import importlib.util
 import io
 import itertools
 import re
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from serrate.io import text
 from serrate.io.cells import held_in, parse_cells
-from serrate.io.headings import counts_up, is_word, warn_of_numbers
+from serrate.io.headings import counts_up, is_word, two_headers, warn_of_numbers
 from serrate.io.parts import Kind
 from serrate.io.request import Held
 from serrate.io.work import runs
@@ -51,9 +52,17 @@ def _separator(path: str) -> str:
     return max("\t;,", key=lambda sign: sum(sign.encode() in line for line in bare))
 
 
+@functools.cache
+def _own_csv() -> Any:
+    """A copy of the module behind `csv`, whose limit is too low for a list and is the process's."""
+    spec: Any = importlib.util.find_spec("_csv")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.field_size_limit(_LONGEST_CELL)
+    return module
+
+
 def _rows(path: str, separator: str) -> Generator[Row, None, None]:
-    # The module has one limit for the process, by default too low for a long list.
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv = _own_csv()
     blocks = (io.StringIO(block.decode(errors="replace")) for _, block in text.blocks(path))
     lines, line = itertools.chain.from_iterable(blocks), 1
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -66,8 +75,9 @@ def _rows(path: str, separator: str) -> Generator[Row, None, None]:
         raise ValueError(f"{path}, line {line}: the quotes are not in pairs: {error}") from None
 
 
-def _header(path: str, rows: list[list[str]], header: bool | None) -> tuple[int, list[str] | None]:
+def _header(path: str, start: list[Row], header: bool | None) -> tuple[int, list[str] | None]:
     """The number of rows above the data, and the names that one of them gives."""
+    rows = [cells for _, cells in start]
     width = max(map(len, rows), default=0)
     at = 0
     while header is not False and at < len(rows) - 1:  # titles, which fill only the first cell
@@ -78,7 +88,13 @@ def _header(path: str, rows: list[list[str]], header: bool | None) -> tuple[int,
             break
         at += 1
     cells = rows[at] if rows else []
-    if header or (header is None and any(cells) and all(map(is_word, filter(None, cells)))):
+    has_names = any(cells) and all(map(is_word, filter(None, cells)))
+    if at and not has_names and len(above := rows[at - 1]) == width and above[0].startswith("#"):
+        if header:
+            raise two_headers(f"{path}, line {start[at][0]}")
+        if all(map(is_word, names := [above[0].lstrip("# "), *above[1:]])):  # as from `savetxt`
+            return at, names
+    if header or (header is None and has_names):
         return at + 1, cells
     if header is None and counts_up(cells) and at + 1 < len(rows):
         if not cells[0] or any(cell.startswith("[") for cell in rows[at + 1]):
@@ -88,17 +104,22 @@ def _header(path: str, rows: list[list[str]], header: bool | None) -> tuple[int,
 
 
 def layout_of(path: str, header: bool | None) -> Layout:
-    """Without a header, the columns are named by their numbers. One with no name is an index."""
+    """Without a header, the columns are named by their numbers. Leading blanks are an index."""
     separator = _separator(path)
     with contextlib.closing(_rows(path, separator)) as every:
-        rows = [cells for _, cells in itertools.islice(every, _SAMPLE)]
-    skipped, given = _header(path, rows, header)
-    rows = rows[skipped:]
+        start = list(itertools.islice(every, _SAMPLE))
+    skipped, given = _header(path, start, header)
+    rows = [cells for _, cells in start[skipped:]]
     names = given or list(map(str, range(len(rows[0]) if rows else 0)))
     names, held = [name.strip() for name in names], {}
     for i, name in enumerate(names):
-        cells = (row[i] for row in rows if i < len(row))
-        held[name] = _TWICE if name in held else held_in(cells)
+        found = held_in(row[i] for row in rows if i < len(row))
+        if not name and found.levels is not None and any(names[:i]):
+            if not header:
+                cause = f"line {start[skipped - 1][0]}: column {i} has numbers, but no name"
+                raise ValueError(f"{path}, {cause}; pass header=True or False")
+            name = names[i] = str(i)
+        held[name] = _TWICE if name in held else found
     held.pop("", None)
     return Layout(separator, skipped, names, held, bool(rows))
 

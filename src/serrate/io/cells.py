@@ -16,12 +16,16 @@ from serrate.io.text import Fault
 
 _SAMPLE = 9
 _WORDS = {b"nan": b"NaN", b"inf": b"Infinity", b"none": b"null"}
+# These say nothing of what a column holds, however many it starts with.
+_MISSING = re.compile(r"\s*+(?:#?n/?a|<na>|\\N|[-?.])?\s*+", re.IGNORECASE)
+_SPOILT_LIST = re.compile(r"\s*+\[[-+.,;\d\s\[\]]*+")
 _INTO_JSON: list[tuple[bytes, Any]] = [
     (rb"(?:np\.\w+|array)\(|, *dtype=\w+|(?<=[\w\].])\)|np\.(?=True|False)|(?<=e)_", b""),
     (rb"(?i)\b(?:nan|inf|none|true|false)\b", lambda m: _WORDS.get(m[0].lower(), m[0].lower())),
     (rb"(?<=\d)\.(?!\d)", b".0"),
     (rb"(?<=[-+\[ ,])\.(?=\d)", b"0."),
     (rb"(?<=[\[ ,])\+", b""),
+    (rb"(?<=\d,)(\d++) ++(?=[-\d])", rb"\1;"),  # `[1,5 2,5]` must not pass for four numbers
     (rb"(?<=[\w\]]) ++(?=[-\w\[])", b","),
 ]
 
@@ -41,11 +45,11 @@ def _as_json(block: bytes) -> bytes:
 def held_in(cells: Iterable[str]) -> Held:
     """What the first few cells hold: text if most do, so that one slip does not hide a column."""
     found = []
-    for cell in itertools.islice(filter(str.strip, cells), _SAMPLE):
+    for cell in itertools.islice(itertools.filterfalse(_MISSING.fullmatch, cells), _SAMPLE):
         try:
             found.append(first_leaf(decoded(_as_json(_lines([cell.replace("...", "")])))))
         except Fault:
-            found.append((0, str))
+            found.append((1, None) if _SPOILT_LIST.fullmatch(cell) else (0, str))
     others = [(depth, leaf) for depth, leaf in found if leaf is not str or depth]
     if 2 * len(others) < len(found):
         return held_by(0, str)

@@ -11,10 +11,12 @@ from serrate.base import checks
 from serrate.base.errors import named
 from serrate.containers.foreign import to_ragged
 from serrate.containers.ragged import Ragged
+from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
 from serrate.io.formats import RAGGED, Options, Path, as_path, format_of
 from serrate.io.ragged import open_columns
 from serrate.io.writers import write_batches
+from serrate.peers.columns import is_column
 
 
 @named("read_columns")
@@ -47,6 +49,8 @@ def _column(given: Any, argument: str) -> Any:
             return array
         if array is None or (isinstance(array, np.ndarray) and array.dtype.kind not in "biufc"):
             raise
+    if is_column(given):  # on their way to NumPy, its nulls became NaNs
+        array = arguments.array(given, argument)[1].owner
     return Ragged(array, [0, len(array)]).to("numpy").values
 
 

@@ -16,6 +16,8 @@ _NUMBER = re.compile(r"[-+]?(?:[\d.]+(?:[ed][-+]?\d+)?|inf|infinity|nan)", re.IG
 # These stand for a value, so a line that has one is data, even if it cannot be read.
 _VALUE = re.compile(r"n/?a|null|none|true|false|[-+.\d#\[].*", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_]")
+_DIGIT = re.compile(r"\d|^[OolI]$")  # or a letter that is typed for one
+_WORD = re.compile(r'[^\s"]+')
 _COMMENT = re.compile(rb"[ \t,;]*+[#%]")
 _QUOTED = re.compile(rb'"[^"]*+"')
 _CELL_END = re.compile(r"[,;\t]")
@@ -48,6 +50,11 @@ def warn_of_numbers(path: str) -> None:
     )
 
 
+def two_headers(place: str) -> ValueError:
+    found = f"{place}: the header may be this line, or the comment above it"
+    return ValueError(f"{found}; leave header=True out if it is the comment, or else remove that")
+
+
 def _cells(line: bytes) -> list[str]:
     is_row = line[:1].isdigit() and line[:2] not in (b"0,", b"0;", b"0\t", b"0\n")
     start = line[:40] if is_row else line  # a row may be very long
@@ -55,10 +62,16 @@ def _cells(line: bytes) -> list[str]:
 
 
 def _is_heading(cells: list[str]) -> bool:
-    """A title may have a date after a comma, but no cell that is a number."""
-    filled = list(filter(None, cells))
-    is_data = any(_NUMBER.fullmatch(cell) for cell in filled)
-    return bool(filled) and is_word(filled[0]) and not is_data
+    """A title may have a date after a comma, but no cell that is a number.
+
+    `V1,V2` is a header, but a lone `x5` may be a number with a slip in it.
+    """
+    uncommented = re.split(r"#|(?<!\S)%", "\n".join(cells))[0].split("\n")
+    filled = list(filter(None, (" ".join(_WORD.findall(cell)) for cell in uncommented)))
+    if not filled or not is_word(filled[0]) or any(map(_NUMBER.fullmatch, cells + filled)):
+        return False
+    names = list(filter(is_word, " ".join(filled).split()))
+    return len(names) > 1 or any(len(_LETTER.findall(n)) > len(_DIGIT.findall(n)) for n in names)
 
 
 def heading(path: str, header: bool | None) -> Heading:
@@ -73,9 +86,12 @@ def heading(path: str, header: bool | None) -> Heading:
     while taken < len(filled):
         cells = rows[filled[taken]]
         is_numbered = counts_up(cells) and (not cells[0] or (header and len(cells) > 1))
-        is_first = bool(header) and not taken
-        if not (_is_heading(cells) or is_first or is_numbered):
-            break
+        if not (_is_heading(cells) or is_numbered):
+            if taken or not header:
+                break
+            start, blanks = lines[filled[0]][0], lines[: filled[0]]
+            if start > sum(len(line) for _, line in blanks) and not is_word(cells[0]):
+                raise two_headers(text.place(path, start))
         taken += 1
         if counts_up(cells):
             break
@@ -86,6 +102,9 @@ def heading(path: str, header: bool | None) -> Heading:
     if not taken:
         return Heading()
     last = filled[taken - 1]
+    if not header and taken > 1 and _are_alike(rows[filled[taken - 2]], rows[last]):
+        found = f"{text.place(path, lines[last][0])}: a second line of names is left out"
+        warnings.warn(f"{found}; if it belongs to the header, pass header=True", stacklevel=2)
     if not header and not any(rows[last][1:]) and filled[taken] > last + 1:
         found = f"{path}: the blank lines below its title are left out"
         warnings.warn(f"{found}; if they are empty rows, pass header=True", stacklevel=2)
@@ -95,6 +114,11 @@ def heading(path: str, header: bool | None) -> Heading:
     return Heading(start + len(line), not corner and all(names) and is_as_wide)
 
 
+def _are_alike(above: list[str], below: list[str]) -> bool:
+    """The lower may then be a row of words for missing numbers."""
+    return len(above) == len(below) > 1 and all(map(is_word, above + below))
+
+
 def _width(line: bytes) -> int:
     return sum(map(_QUOTED.sub(b"", line).count, b",;\t"))
 
@@ -102,7 +126,7 @@ def _width(line: bytes) -> int:
 def _require_clear(path: str, lines: list[tuple[int, bytes]], is_titled: bool) -> None:
     """Of the first row, which might be a header too."""
     first = _cells(lines[0][1])
-    word = "".join(next(filter(None, first)).split()[:1])
+    word = "".join(_WORD.findall(" ".join(first).partition("#")[0])[:1])
     if is_word(word) and not is_titled:
         found = f"{text.place(path, lines[0][0])}: {text.shown(word.encode())} is not a number"
         raise ValueError(f"{found}; if the line is a header, pass header=True")

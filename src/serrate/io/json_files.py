@@ -26,6 +26,12 @@ def _is_numbered(value: Any) -> bool:
     return isinstance(value, dict) and bool(value) and all(map(str.isdigit, value))
 
 
+def _has_own_numbers(table: dict[str, Any]) -> bool:
+    """Such as a graph's lists of neighbours by node, where a row's position is not its key."""
+    is_of_lists = _is_numbered(table) and any(isinstance(row, list) for row in table.values())
+    return is_of_lists and list(table) != list(map(str, range(len(table))))
+
+
 def _of_pandas(table: dict[str, Any]) -> list[Any] | None:
     """The records of `to_json`, in the orients that give one object."""
     values = list(table.values())
@@ -92,6 +98,10 @@ class JsonFiles:
         if not isinstance(value, dict) or self._format == "jsonl":
             return [value]
         if (records := _of_pandas(value)) is not None:
+            if self._is_guessed and _has_own_numbers(value):
+                found = f"{path}: its keys do not count up from 0, and are left out"
+                remedy = "pass format='json' to take the rows in the order of the file"
+                warnings.warn(f"{found}; {remedy}", stacklevel=2)
             return records
         if (records := _of_lists(value)) is None:
             return [value]

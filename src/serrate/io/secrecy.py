@@ -7,8 +7,11 @@ import os
 import re
 from collections.abc import Iterator
 
-# A password may hold a slash, as AWS's do. What only looks like one is a port.
-_LOGIN = re.compile(r"(?<=://)(?:[^/:@]*:(?!:|\d+/)(?:(?!::).)*|[^/]*)@")
+# A password may hold a slash, as AWS's do. What only looks like one is a port. A login must not
+# reach to an `@` in the query, or the rest of that would be shown as the host.
+_LOGIN = re.compile(
+    r"(?<=://)(?:[^/:@?]*:(?!:|\d+/)(?:(?!::)[^@])*+(?:(?!::|\?[^/@]*=).)*|(?:(?!\?[^/@]*=)[^/])*)@"
+)
 # Outside the web, a question mark with no `name=` after it is a wildcard.
 _QUERY = re.compile(r"(https?://[^?#]*)[?#].*|\?[^/]*=.*", re.DOTALL | re.IGNORECASE)
 _CODES = {
