@@ -336,21 +336,21 @@ def two_levels(rng, dtype):
 
 
 def cut_and_pick(rng, dtype):
-    """`split_where`, then `take_along` in each part, then `windows` of what it took."""
+    """`take_along`, then `split_where`, then the `windows` of each part."""
     values, offsets, rows = _ragged(rng, dtype)
     starts, length, step = rng.random(len(values)) < 0.3, *map(int, rng.integers(1, 4, 2))
     cuts = [[i for i, e in enumerate(row) if not i or starts[e]] for row in rows]
-    parts = [row[a:b] for row, at in zip(rows, cuts) for a, b in itertools.pairwise([*at, None])]
-    places = rng.integers(-2, 2, len(values))
-    for part in parts:
-        places[part] = places[part].clip(-len(part), len(part) - 1)
-    taken = [[part[places[e]] for e in part] for part in parts]
-    picks = [[p[i : i + length] for i in range(0, len(p) - length + 1, step)] for p in taken]
+    places = rng.integers(-4, 4, len(values))
+    for row in rows:
+        places[row] = places[row].clip(-len(row), len(row) - 1)
+    taken = [[row[places[e]] for e in row] for row in rows]
+    parts = [row[a:b] for row, at in zip(taken, cuts) for a, b in itertools.pairwise([*at, None])]
+    picks = [[p[i : i + length] for i in range(0, len(p) - length + 1, step)] for p in parts]
     size, flat = _room(picks), np.array([w for part in picks for w in part], int)
 
     def call(v, o, starts, places):
-        x, indices = (r.split_where(R(z, o), R(starts, o)) for z in (v, places))
-        return r.windows(x[indices], length, step=step, size=size)
+        x = r.split_where(R(v, o)[R(places, o)], R(starts, o))
+        return r.windows(x, length, step=step, size=size)
 
     def finish(x):
         assert x.lengths.tolist() == list(map(len, cuts))
