@@ -80,6 +80,8 @@ NEED_SIZES = (
     "graph aggregates",
     "graph attention",
     "graph leaky",
+    "ragged attention",
+    "ragged matmul",
 )
 NEGATING = ("arithmetic", "sparse layouts")
 # The mode, its column of the table, and the dtype. JAX has 64-bit types only for float64.
