@@ -15,7 +15,8 @@ from benchmarks import behind, pages
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 # The parts that have a module of their own, and the page that each writes.
 OWN_PAGES = {
-    **{part: part for part in ("attention", "files", "hosts", "sweep")},
+    **{part: part for part in ("attention", "files", "hosts", "porting", "sweep")},
+    "convolution": "sparse-networks",
     **dict.fromkeys(("embeddings", "graphs", "sampling"), "models"),
 }
 PARTS = ("targets", "overheads", "variants", "data", "scaling", "devices", *OWN_PAGES)
@@ -58,7 +59,7 @@ def main() -> None:
             sections = importlib.import_module(f"benchmarks.{part}").sections(options)
             record(sections, DOCS / f"{page}.md", options.write)
     if options.write:
-        names = "benchmarks", "models", "attention", "files", "hosts"
+        names = "benchmarks", "models", "attention", "sparse-networks", "files", "hosts"
         summary = behind.summary(DOCS / f"{name}.md" for name in names)
         print(f"\n## {behind.TITLE}\n\n{summary}")
         pages.write(DOCS / "benchmarks.md", behind.TITLE, summary, first=True)

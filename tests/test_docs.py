@@ -15,10 +15,18 @@ from serrate.cli import arguments
 from tests.support.peers import ROOT, need
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDED = {
+    "README.md": ["polars", "serrate.pyg", "serrate.transformers"],
+    "dask.md": ["serrate.dask"],
+    "porting.md": ["serrate.paddle", "cv2"],
+    "transformers.md": ["serrate.transformers"],
+    "tutorial.md": ["polars", "torch"],
+}
 
 
 def test_docstring_examples():
-    need("serrate.dask")
+    for package in ("dask", "paddle", "transformers"):
+        need(f"serrate.{package}")
     found = pkgutil.walk_packages(sr.__path__, "serrate.")
     names = [m.name for m in found if not m.name.startswith(("serrate.hosts", "serrate.peers"))]
     parser, runner, seen = doctest.DocTestParser(), doctest.DocTestRunner(), set()
@@ -33,8 +41,8 @@ def test_docstring_examples():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages_run_and_their_links_lead_somewhere(page):
-    if page.name == "dask.md":
-        need("serrate.dask")
+    for name in NEEDED.get(page.name, ()):
+        need(name)
     result = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert (result.failed, result.attempted) == (0, page.read_text().count(">>> "))
     for target in re.findall(r"\]\(([\w./]+)\)", page.read_text()):

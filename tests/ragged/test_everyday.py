@@ -41,6 +41,13 @@ def test_operators_and_ufuncs_equal_numpys(host, dtype):
         np.testing.assert_allclose(to_numpy(found.values), expected, 1e-6)
 
 
+@every_host
+def test_integers_are_exact_at_their_limits(host):
+    assert (ragged(host, np.int32([-(2**31)] * 4)) % -1).tolist() == [[0] * 3, [], [0]]
+    if host != "jax":  # it has no 64-bit types by default
+        assert (ragged(host, [3] * 4) ** 39).tolist() == [[3**39] * 3, [], [3**39]]
+
+
 def test_ufuncs_keep_levels_and_gradients(torch):
     values = torch.tensor([0.0, 1.5], requires_grad=True)
     x = sr.Ragged(sr.Ragged(values, [0, 1, 2]), [0, 2])

@@ -8,7 +8,7 @@ import serrate as sr
 from serrate.cli import parser
 
 MODULES = ("serrate", "serrate.ragged", "serrate.sparse", "serrate.io", "serrate.dask")
-MODULES += ("serrate.graph", "serrate.nn", "serrate.optim", "serrate.pyg")
+MODULES += ("serrate.graph", "serrate.nn", "serrate.optim", "serrate.pyg", "serrate.transformers")
 # The special methods that are syntax for users.
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or"
 _SYNTAX = {

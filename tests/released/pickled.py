@@ -167,6 +167,51 @@ def _stepped(kind):
     return bag.weight.detach()
 
 
+def _heads():
+    return sr.Ragged(dense()[:, None], [0, 2, 3])
+
+
+def _sites():
+    values = importlib.import_module("torch").from_numpy(dense())
+    return sr.Coo([[0, 0, 0], [0, 1, 4]], values, (1, 5, 3))
+
+
+def _layer(name, kind=None):
+    """With weights of 1."""
+    torch, kind = importlib.import_module("torch"), kind or getattr(_nn(), name)
+    if name == "OnValues":
+        return kind(torch.nn.ReLU())
+    layer = kind(2) if name == "SparseMaxPool" else kind(3, 2, 3, dims=1, padding=1).double()
+    for parameter in layer.parameters():
+        torch.nn.init.ones_(parameter)
+    return layer
+
+
+def _nn():
+    return importlib.import_module("serrate.nn")
+
+
+def _layer_methods(name):
+    def given():
+        return [_sites()] * (2 if "Transpose" in name else 1)
+
+    calls = {
+        f"nn.{name}": lambda f: _layer(name, f)(*given()).detach(),
+        f"nn.{name}.forward": lambda f: f(_layer(name), *given()).detach(),
+    }
+    if name != "OnValues":
+        calls[f"nn.{name}.extra_repr"] = lambda f: f(_layer(name))
+    if "Conv" in name:
+        calls[f"nn.{name}.reset_parameters"] = lambda f: f(_layer(name))
+    return calls
+
+
+def _language_model():
+    library = importlib.import_module("transformers")
+    config = library.GPT2Config(n_layer=1, n_head=1, n_embd=4, attn_implementation="serrate")
+    return library.GPT2LMHeadModel(config)
+
+
 def _each(prefix, names, call):
     return {f"{prefix}.{name}": call for name in names.split()}
 
@@ -187,7 +232,9 @@ def _sparse_methods(kind, make):
         f"{kind}.from_dense": lambda f: f(dense()),
         f"{kind}.to": lambda f: f(make(), "torch"),
         f"{kind}.with_values": lambda f: f(make(), np.arange(4)),
-        **_each(kind, "pin_memory to_coo to_csr to_dense to_native", lambda f: f(make())),
+        f"{kind}.astype": lambda f: f(make(), "float32"),
+        **_each(kind, "matvec rmatvec", lambda f: f(make(), [1, 2, 3])),
+        **_each(kind, "detach pin_memory to_coo to_csr to_dense to_native", lambda f: f(make())),
     }
 
 
@@ -215,7 +262,9 @@ CALLS = {
     "Ragged.from_mask": lambda f: f(dense(), dense() > 0),
     "Ragged.to": lambda f: f(rows(), "torch"),
     "Ragged.with_values": lambda f: f(rows(), np.arange(5)),
-    **_each("Ragged", "pin_memory to_native tolist", lambda f: f(rows())),
+    "Ragged.astype": lambda f: f(rows(), "float32"),
+    "Ragged.map": lambda f: f(rows(), np.exp),
+    **_each("Ragged", "detach pin_memory to_native tolist", lambda f: f(rows())),
     "SliceLayer": lambda f: f(1, [2]),
     "SliceLayer.allocate": lambda f: [x.shape for x in f(sr.SliceLayer(1, [2]), dense())],
     "SliceLayer.forward": lambda f: f(sr.SliceLayer(0), dense(), list(np.empty((3, 1, 3)))),
@@ -242,6 +291,11 @@ CALLS = {
     "ragged.unique": lambda f: f(rows(), keep="last"),
     "ragged.unpad": lambda f: f(dense(), [1, 0, 3]),
     "ragged.window": lambda f: f(rows(), [1, 0, 1], [1, 0, 2]),
+    "ragged.logcumsumexp": lambda f: f(rows()),
+    "ragged.sample": lambda f: f(rows(), 2, seed=0),
+    "ragged.split_where": lambda f: f(rows(), rows() > 1),
+    "ragged.take_along": lambda f: f(rows(), [[-1], [], [0, 0]]),
+    "ragged.windows": lambda f: f(rows(), 2),
     "ragged.Packed": lambda f: isinstance(packed(), f),
     "ragged.Packed.apply": lambda f: f(packed(), tokens() * 2),
     "ragged.Packed.attention_mask": lambda f: f(packed(), dtype="float32"),
@@ -253,6 +307,7 @@ CALLS = {
     **_each("sparse", "add subtract multiply matmul", lambda f: f(csr(), coo().T)),
     **_each("sparse", "edge_dot masked_matmul", lambda f: f(dense(), dense(), csr())),
     **_each("sparse", "divide pow", lambda f: f(csr(), 5)),
+    **_each("sparse", "min var normalize diagonal triu tril", lambda f: f(csr())),
     "sparse.block_diag": lambda f: f([csr(), csr()]),
     "sparse.broadcast": lambda f: f([1, 2, 3], csr(), axis=1),
     "sparse.cast": lambda f: f(csr(), "float32"),
@@ -277,10 +332,25 @@ CALLS = {
     "nn.EmbeddingBag": lambda f: _bag(f).weight.grad.to_dense(),
     "nn.EmbeddingBag.forward": lambda f: f(_bag(), [[0, 2, 2], []]).detach(),
     "nn.EmbeddingBag.from_pretrained": lambda f: f(_bag().weight.detach())([[2, 0]]),
+    **_layer_methods("OnValues"),
+    **_layer_methods("SparseConv"),
+    **_layer_methods("SparseConvTranspose"),
+    **_layer_methods("SparseMaxPool"),
+    "ragged.attention": lambda f: f(_heads(), _heads(), _heads(), causal=True),
+    "ragged.batches": lambda f: f(rows(), 3),
+    "ragged.matmul": lambda f: f(sr.Ragged(dense(), [0, 2, 3]), [dense(), -dense()]),
+    "sparse.conv": lambda f: f(_sites().to("numpy"), [dense()] * 2),
+    "sparse.conv_transpose": lambda f: f((x := _sites().to("numpy")), [dense()], like=x),
+    "sparse.max_pool": lambda f: f(_sites(), 2),
+    "sparse.voxelize": lambda f: f(dense(), 2),
+    "transformers.Collator": lambda f: f(_language_model())([{"input_ids": [4, 7]}])["labels"],
+    "transformers.inputs": lambda f: f(_language_model(), [[4, 7], [9]])["position_ids"],
     **_each("optim", "Adagrad Adam", _stepped),
     **_optimizer_methods("Adagrad"),
     **_optimizer_methods("Adam"),
     "io.iter_ragged": lambda f: list(f(_parquet(), rows=3)),
+    "io.read_columns": lambda f: list(f(_parquet()).items()),
+    "io.write_columns": lambda f: (f("out.jsonl", {"a": rows()}), sr.io.read_ragged("out.jsonl")),
     "io.read_libsvm": lambda f: f(_libsvm(), columns=4),
     "io.read_ragged": lambda f: f(_text("in.txt", "1 2\n\n3\n")),
     "io.read_sparse": lambda f: (sr.io.write_sparse("in.npz", csr()), f("in.npz")),
@@ -296,5 +366,6 @@ CALLS = {
     "dask.Ragged.to_parquet": lambda f: (f(_lazy_rows(), "parts"), sr.io.read_ragged("parts")),
     "dask.from_ragged": lambda f: f(tokens(), 3),
     "dask.from_sparse": lambda f: f(csr(), 2),
+    "dask.pack_to_parquet": lambda f: f(dict.fromkeys(["a", "labels"], _lazy_rows()), "bins", 5),
     "dask.read_parquet": lambda f: f(_parquet()),
 }

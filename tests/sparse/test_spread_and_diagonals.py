@@ -75,6 +75,7 @@ def test_scipys_solvers_take_a_csr(unit, rng):
     dense = (rng.random((9, 6)) * unit + 1) * (rng.random((9, 6)) < 0.6)
     a, b = sr.Csr.from_dense(dense), rng.random(9)
     square = sr.Csr.from_dense(dense.conj().T @ dense + np.eye(6))
+    assert a.ndim == 2
     np.testing.assert_allclose(a.rmatvec(b[:, None]), dense.conj().T @ b[:, None])
     least = linalg.lsqr(a, b, atol=1e-12, btol=1e-12)[0]
     np.testing.assert_allclose(least, np.linalg.lstsq(dense, b)[0], 1e-6)

@@ -25,6 +25,11 @@ QUICK = {
     ],
     "dask/test_cluster.py": ["test_results_equal_those_in_process_even_if_a_worker_dies"],
     "dask/test_collections.py": ["test_*"],
+    "containers/test_columns.py": [
+        "test_a_column_of_lists_*",
+        "test_jaxs_*",
+        "test_a_transposed_*",
+    ],
     "graph/test_sampling.py": ["test_each_host_*", "test_a_result_is_pickled_and_saved"],
     "hosts/test_jax.py": [
         "test_every_dtype_moves_exactly[bfloat16-cpu]",
@@ -37,6 +42,7 @@ QUICK = {
     "hosts/test_lists.py": ["test_*"],
     "hosts/test_modes.py": [
         "test_values_and_gradients[*-pad-*]",
+        "test_values_and_gradients[*-ragged attention-torch compile]",
         "test_values_and_gradients[*-sparse sparse_times_dense-*]",
     ],
     "hosts/test_paddle.py": [
@@ -61,6 +67,8 @@ QUICK = {
         "test_an_exported_program_takes_any_batch_in_another_process[False]",
         "test_grad_jvp_and_vmap_equal_autograd_and_a_loop[sparse edge_dot]",
     ],
+    "io/test_columns.py": ["test_times_and_no_rows"],
+    "io/test_urls.py": ["test_a_folder_appears_whole_or_not_at_all", "test_a_web_server"],
     "io/test_tables.py": ["test_kinds_of_lists", "test_list_views", "test_tensors_keep_*"],
     "models/test_optimizers.py": ["test_a_resumed_run_*", "test_a_bad_gradient_changes_nothing"],
     "models/test_sparse_gradients.py": ["test_a_compiled_function_*", "test_paddles_optimisers_*"],

@@ -53,4 +53,5 @@ def require(module: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
-        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
+        wanted = "paddlepaddle" if package == "paddle" else package
+        raise ImportError(f"{purpose} needs {package}: pip install {wanted}") from error

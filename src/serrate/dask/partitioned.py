@@ -171,7 +171,7 @@ class Partitioned(DaskMethodsMixin):
         }
         layer: dict[Any, Any] = {key: DataNode(key, given[i]) for i, key in whole.items()}
         for part in range(self.npartitions):
-            key = name, part, *[0] * (getattr(meta, "ndim", 1) - 1)
+            key = name, part, *[0] * (meta.ndim - 1 if isinstance(meta, np.ndarray) else 0)
             references = (TaskRef(whole.get(i) or _key(x, part)) for i, x in enumerate(given))
             layer[key] = task(key, checked, *references)
         graph = HighLevelGraph.from_collections(

@@ -13,6 +13,7 @@ from serrate.base.view import Array, Arrays, Shape, TracedView, View, Views
 from serrate.containers.container import Container, as_tree, constructor
 from serrate.containers.offsets import first_true, row_ids
 from serrate.containers.plans import TracedPlanner
+from serrate.containers.valued import destination
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of
@@ -120,9 +121,12 @@ class Edges(Container):
         return self._sizes
 
     @public("to")
-    def to(self, host: str, device: Any = None) -> Edges:
-        """The same edges on another host or device, sharing memory where the hosts allow."""
+    def to(
+        self, host: Any = None, device: Any = None, *more: Any, non_blocking: bool = False
+    ) -> Edges:
+        """The same edges on another host or device, which are named as for a `Ragged`."""
         edges = self._resolved()
+        host, device, *_ = destination(edges._host, host, device, *more)
         new = edges._host_for(host, device)
         arrays = [edges._moved(array, new, device) for array in edges._parts()[0]]
         return Edges._from_parts(arrays, edges._sizes)._resolved()

@@ -14,9 +14,11 @@ from serrate.backends.cpu.kernels import (
     grouped,
     grouping,
     leaky,
+    log_scans,
     moves,
     ordering,
     padding,
+    picks,
     pooling,
     products,
     ranges,
@@ -63,5 +65,5 @@ __all__ = [
 RUN = launchers_in(
     blocks, dots, elementwise, extremes, ordering, padding, pooling, products, ranges, reductions,
     moves, scans, scatter, segments, selections, softmax, transposes, edges, grouping, leaky,
-    updates, attention, grouped, convolution,
+    updates, attention, grouped, convolution, log_scans, picks,
 )  # fmt: skip

@@ -102,6 +102,11 @@ class Sparse(Valued):
         return (*self._pattern.sizes, *self._values.shape[1:])
 
     @property
+    def ndim(self) -> int:
+        """The number of all axes."""
+        return len(self.shape)
+
+    @property
     def sparse_dim(self) -> int:
         """The number of sparse axes."""
         return len(self._pattern.sizes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +26,15 @@ from serrate.hosts.like_numpy import numpy_dtype
 from serrate.hosts.numpy.host import NUMPY
 from serrate.hosts.paddle.operators import PaddleOperators
 from serrate.hosts.paddle.sizes import assumptions, shape_of
-from serrate.hosts.paddle.types import THEIRS, constant, dtype_of, in_graph, in_wide_types
+from serrate.hosts.paddle.types import (
+    THEIRS,
+    common_type,
+    constant,
+    dtype_of,
+    in_graph,
+    in_wide_types,
+)
+from serrate.hosts.ufuncs import through_numpy
 from serrate.primitives.primitive import Primitive
 
 _CPU = paddle.CPUPlace()
@@ -191,6 +200,10 @@ class Paddle(Host):
         return dtypes.floats_first(a, b)
 
     def compute(self, operation: Callable[..., Array], *operands: Any) -> Array:
+        is_risky = operation in (operator.floordiv, operator.mod, operator.pow) and _is_eager()
+        if is_risky and not common_type(operands, self.default_float()).has_gradient:
+            # Paddle's own crash on the least integer over -1, and take powers in floats.
+            return super().compute(through_numpy, self, operation, *operands)
         return super().compute(in_wide_types, operation, self.default_float(), *operands)
 
     def from_numpy(self, array: NDArray[Any]) -> Array:

@@ -37,7 +37,8 @@ _MODULE = SimpleNamespace(
     clip=_clip,
     concatenate=lambda xs, axis=0: _moving(lambda *wide: paddle.concat(wide, axis), *xs),
     broadcast_to=lambda x, shape: _moving(lambda wide: wide.expand(sizes_for(shape)), x),
-    **{name: getattr(paddle, name) for name in ("stack", "exp", "log", "log1p", "sqrt", "trunc")},
+    stack=paddle.stack,
+    **{name: getattr(paddle, name) for name in ("exp", "log", "log1p", "sqrt", "tanh", "trunc")},
 )
 
 

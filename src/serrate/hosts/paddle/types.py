@@ -95,5 +95,11 @@ def in_wide_types(operation: Callable[..., Array], default_float: DType, *operan
     wide = dtype if dtype is BOOL and operation is operator.invert else wide_type(dtype)
     if dtype.is_half and operation in _COMPARISONS:
         operands = tuple(dtypes.round_to(x, dtype) if type(x) is float else x for x in operands)
+    last = operands[-1]
+    is_plain_power = operation is operator.pow and type(last) in (int, float)
+    if is_plain_power and dtype.kind == "float" and dtypes.round_to(last, FLOAT32) == last:
+        # Only this form has a second derivative, but it rounds the exponent to float32.
+        return as_type(operand(operands[0], wide) ** last, dtype)
     result = operation(*(operand(x, wide) for x in operands))
+    dtype = dtypes.real_part(dtype) if operation is operator.abs else dtype
     return result if operation in _COMPARISONS else as_type(result, dtype)
