@@ -294,6 +294,23 @@ def test_a_container_is_searched_for_empty_rows_once(device):
     assert ([to_numpy(z).tolist() for z in results], reads) == ([[2, 3], [1, 3], [1, 3]], [8])
 
 
+def test_what_the_verbs_and_layers_read(device):
+    b, _ = batch(device.put, 9)
+    wide = b.x.with_values(b.values[:, None])
+    q, weights = wide.with_values(b.values[:, None, None]), device.put(np.ones((9, 1, 2), "f4"))
+    order = r.argsort(b.x)
+    for call, count in [
+        (lambda: r.logcumsumexp(b.x), 0),
+        (lambda: r.matmul(wide, weights), 0),
+        (lambda: b.x[order], 1),
+        (lambda: r.attention(q, q, q), 1),
+        (lambda: r.sample(b.x, 2, seed=0), 2),
+        (lambda: r.split_where(b.x, b.keep), 7),
+    ]:
+        reads = device.counted(call)[1]
+        assert (len(reads), max(reads, default=0) <= 8) == (count, True)
+
+
 def test_several_levels(device):
     lists = [[[1.0, 2.0], []], [], [[3.0, 4.0, 5.0]]]
     near = sr.asragged(lists)

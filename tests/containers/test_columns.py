@@ -149,6 +149,16 @@ def test_groups_categories_and_arrays_of_a_fixed_size():
         assert sr.Ragged.from_rows(column, "int8").dtype == np.int8
 
 
+def test_from_rows_copies_the_lists_that_a_column_gives():
+    narrow = pa.array(ROWS, pa.list_(pa.int8()))
+    array = pd.arrays.ArrowExtensionArray(narrow)
+    for column in (array, pd.Series(array), datasets.Dataset(pa.table({"a": narrow}))["a"]):
+        x = sr.Ragged.from_rows(column)
+        assert (x.tolist(), x.dtype, x.values.flags.writeable) == (ROWS, np.int64, True)
+        assert sr.asragged(column).dtype == np.int8
+    assert sr.Ragged.from_rows(pd.Series([], dtype=float)).tolist() == []
+
+
 def test_few_rows_and_many_of_a_data_set():
     table = datasets.Dataset.from_dict({"a": [[i] * (i % 3) for i in range(100)]})
     for order in ([98, 2, 2], range(99, 0, -2)):
@@ -211,14 +221,20 @@ def test_jaxs_sparse_arrays_lose_their_padding_and_come_back_in_kind():
     assert gradient(padded.data).tolist() == [1, 1, 0]
 
 
-@pytest.mark.parametrize("layout", ["jagged", "strided"])
 @pytest.mark.parametrize("lengths", [(2, 1), (4, 4)])
-def test_a_transposed_nested_tensor_has_its_rows_along_its_ragged_axis(torch, layout, lengths):
+def test_a_transposed_nested_tensor_has_its_rows_along_its_ragged_axis(torch, lengths):
     rows = [torch.arange(6.0 * n).reshape(n, 2, 3) for n in lengths]
-    turned = torch.nested.nested_tensor(rows, layout=getattr(torch, layout)).transpose(1, 2)
+    turned = torch.nested.nested_tensor(rows, layout=torch.jagged).transpose(1, 2)
     assert sr.asragged(turned).tolist() == [row.tolist() for row in rows]
     for found, row in zip(r.cumsum(turned).unbind(), turned.unbind(), strict=True):
         assert torch.equal(found, row.cumsum(1))
+
+
+@pytest.mark.parametrize("lengths", [(2, 1), (4, 4)])
+def test_a_transposed_strided_tensor_has_its_rows_along_axis_1(torch, lengths):
+    rows = [torch.arange(3.0 * n).reshape(3, n) for n in lengths]
+    turned = torch.nested.nested_tensor(rows).transpose(1, 2)
+    assert r.sum(turned).tolist() == [row.sum(1).tolist() for row in rows]
 
 
 def test_pygs_indices(torch):

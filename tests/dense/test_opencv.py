@@ -82,6 +82,17 @@ def check_depths():
                 assert all(depth in cv2.utils.dumpInputArray(piece) for piece in pieces)
 
 
+def test_a_piece_of_one_int64_or_bfloat16():
+    bfloat16 = cv2.multiply(drawn((6,), 1)[0], -1, dtype=cv2.CV_16BF)
+    for x in (umat(np.array([2**62 + 1, 7, 8])), bfloat16):
+        layer, array = sr.SliceLayer(0, [1]), x.get()
+        assert_hold(layer.forward(x, layer.allocate(x)), np.split(array, [1]))
+        backward = {"starts": [1], "ends": [0], "steps": [-1]}
+        piece = sr.strided_slice(x, **backward)
+        assert_hold([piece], [array[1:2]])
+        assert_hold([sr.strided_slice(x, **backward, out=layer.allocate(x)[0])], [array[1:2]])
+
+
 def check_empty_pieces():
     for layout in LAYOUTS:
         x, array = drawn(*layout)

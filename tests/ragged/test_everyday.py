@@ -48,6 +48,24 @@ def test_integers_are_exact_at_their_limits(host):
         assert (ragged(host, [3] * 4) ** 39).tolist() == [[3**39] * 3, [], [3**39]]
 
 
+@every_host
+def test_a_numpy_scalar_on_the_left_may_be_beyond_the_dtype(host):
+    values = np.int8([-128, 0, 1, 127])
+    for name, number in itertools.product(("lt", "le", "gt", "ge", "eq", "ne"), (-200, 200)):
+        compare = getattr(operator, name)
+        found = compare(np.int64(number), ragged(host, values)).values
+        assert to_numpy(found).tolist() == [compare(number, n) for n in values.tolist()]
+
+
+@pytest.mark.parametrize("host", ["numpy", "torch", "paddle"])
+def test_ufuncs_keep_large_integers(host):
+    x = ragged(host, [2**53 + 1] * 4)
+    assert to_numpy(np.fmax(x, 0).values).tolist() == [2**53 + 1] * 4
+    if host == "paddle":
+        assert to_numpy(np.fmin(x, x).values).tolist() == [2**53 + 1] * 4
+        np.testing.assert_allclose(to_numpy(np.hypot(x, 1).values), 2.0**53, 1e-6)
+
+
 def test_ufuncs_keep_levels_and_gradients(torch):
     values = torch.tensor([0.0, 1.5], requires_grad=True)
     x = sr.Ragged(sr.Ragged(values, [0, 1, 2]), [0, 2])

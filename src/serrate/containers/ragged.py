@@ -32,7 +32,7 @@ from serrate.dispatch.lookup import ragged_peer
 from serrate.hosts.devices import DeviceHost
 from serrate.hosts.host import Host
 from serrate.hosts.numpy.host import NUMPY, PLANNER
-from serrate.peers.columns import is_column, naming, opened
+from serrate.peers.columns import is_column, iterates_as_lists, naming, opened
 from serrate.peers.peer import Lists, NullFound, RaggedPeer
 
 
@@ -111,6 +111,9 @@ class Ragged(Valued):
         if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping | Set):
             raise TypeError(f"rows must be a sequence of rows, but is {checks.describe(rows)}")
         parsed = None if dtype is None else dtypes.parse(dtype)
+        if iterates_as_lists(rows):
+            with naming(rows):
+                return from_rows(rows, parsed, "rows")
         if is_column(rows):
             return from_column(rows, "rows", False, parsed)
         return from_rows(rows, parsed, "rows")

@@ -58,7 +58,8 @@ def with_scalar(
     if type(other) is int and dtype.is_integer and not dtype.bounds[0] <= other <= dtype.bounds[1]:
         # torch would wrap the number around.
         if operation in _COMPARISONS:
-            return host.compute(operator.eq if operation(0, other) else operator.ne, values, values)
+            holds = operation(other, 0) if reflected else operation(0, other)
+            return host.compute(operator.eq if holds else operator.ne, values, values)
         if operation is not operator.truediv:
             dtypes.encode(other, dtype, "the other operand")
         other = float(other)

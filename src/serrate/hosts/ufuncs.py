@@ -25,6 +25,23 @@ def through_numpy(host: Host, function: Callable[..., Any], *operands: Any) -> A
     return tuple(map(host.from_numpy, result)) if type(result) is tuple else host.from_numpy(result)
 
 
+def _is_eager_and_whole(host: Host, x: Array) -> bool:
+    return not host.is_traced(x) and not host.view(x, "x").dtype.has_gradient
+
+
+def _of_integers(host: Host, ufunc: np.ufunc, *operands: Any) -> Any:
+    """Paddle takes integers through floats in `trunc` and `fmax`, and overflows in `hypot`."""
+
+    def computed(first: Any, *others: Any) -> Any:
+        with np.errstate(all="ignore"):
+            if (result := ufunc(first, *others)).dtype.kind != "f":
+                return result
+            wide = ufunc(np.asarray(first, np.float64), *others)  # NumPy takes int8 to float16
+            return wide.astype(host.default_float().name)
+
+    return through_numpy(host, computed, *operands)
+
+
 def applied(host: Host, ufunc: np.ufunc, *operands: Array) -> Any:
     """To arrays of the host, and Python's numbers."""
     if host.name == "pyopencl":
@@ -36,6 +53,12 @@ def applied(host: Host, ufunc: np.ufunc, *operands: Array) -> Any:
     if getattr(np, name, None) is not ufunc or not hasattr(module, own):
         raise TypeError(f"{host.name} has no function for {name}; pass one of its own to x.map")
     arrays = [x for x in operands if hasattr(x, "ndim")]
+    if (
+        host.name == "paddle"
+        and ufunc.nout == 1
+        and all(_is_eager_and_whole(host, x) for x in arrays)
+    ):
+        return _of_integers(host, ufunc, *operands)
     if host.name != "jax" and len(arrays) < len(operands):  # their functions take no numbers
         ones = module.ones_like(arrays[0])
         operands = tuple(

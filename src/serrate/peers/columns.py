@@ -31,6 +31,12 @@ def is_column(obj: Any) -> bool:
     return _is_from_pandas(obj) or is_of(obj, "datasets", "Column")
 
 
+def iterates_as_lists(column: Any) -> bool:
+    """As opposed to columns of its own, or Arrow's scalars."""
+    kinds = ("pandas.api.extensions", "ExtensionArray"), ("datasets", "Column")
+    return _is_from_pandas(column) or any(is_of(column, *kind) for kind in kinds)
+
+
 def opened(column: Any) -> Any:
     """By position: an Arrow array, NumPy's numbers, or a list of Python's objects."""
     if _is_from_pandas(column) and isinstance(column.dtype, np.dtype):

@@ -83,6 +83,11 @@ def sent(array: NDArray[Any], layout: Layout, out: Any = None) -> Any:
     # the type back, but would lose the shape of an empty array.
     may_differ = array.size and layout.depth in ("16BF", "64S")
     if may_differ and layout_of(narrow := cv2.UMat(source), "x") != layout:
+        if not layout.sizes:
+            raise ValueError(f"cv2 cannot make a UMat of CV_{layout.depth} with no dimensions")
+        if layout.shape == (1,):  # it would count as a scalar, and give four numbers
+            twice = sent(np.repeat(array, 2), layout._replace(sizes=(2,)))
+            return cv2.copyTo(cv2.UMat(twice, ranges=[(0, 1)]), None, out)
         zeros = cv2.Mat(np.zeros_like(source), wrap_channels=layout.channels > 1)
         return cv2.subtract(narrow, zeros, out, dtype=layout.code)
     return cv2.UMat(source) if out is None else cv2.copyTo(source, None, out)

@@ -11,11 +11,10 @@ from serrate.peers.peer import Lists, RaggedPeer
 
 
 def _ragged_axis(obj: Any) -> int:
-    """1, unless it was transposed. In the strided layout, only the strides say so."""
-    if obj.layout is torch.jagged:
-        return next(axis for axis, size in enumerate(obj.shape) if not isinstance(size, int))
-    steps = obj[0].stride() if obj.size(0) and obj.dim() > 2 and not obj.is_contiguous() else [0]
-    return 1 + steps.index(max(steps))
+    """The strided layout names none, and a guess from its sizes would depend on the batch."""
+    if obj.layout is not torch.jagged:
+        return 1
+    return next(axis for axis, size in enumerate(obj.shape) if not isinstance(size, int))
 
 
 def _swapped(obj: Any, axis: int) -> Any:
