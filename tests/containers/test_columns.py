@@ -228,6 +228,11 @@ def test_a_transposed_nested_tensor_has_its_rows_along_its_ragged_axis(torch, le
     assert sr.asragged(turned).tolist() == [row.tolist() for row in rows]
     for found, row in zip(r.cumsum(turned).unbind(), turned.unbind(), strict=True):
         assert torch.equal(found, row.cumsum(1))
+    for axis in (1, 2):
+        joined = sr.concat([turned, turned], axis), sr.split(turned, [1], axis)[0]
+        for twice, first, row in zip(*(z.unbind() for z in (*joined, turned)), strict=True):
+            assert torch.equal(twice, torch.cat([row, row], axis - 1))
+            assert torch.equal(first, row.narrow(axis - 1, 0, 1))
 
 
 @pytest.mark.parametrize("lengths", [(2, 1), (4, 4)])

@@ -71,6 +71,12 @@ def is_ragged(obj: Any) -> bool:
     return depths(found.type)[0] > 0
 
 
+def unpacked_axis(given: Any, axis: int) -> int:
+    """The caller's `axis` of `given`, among those of `to_ragged(given)`."""
+    peer = None if isinstance(given, Ragged) else ragged_peer_of(given)
+    return peer.unpacked_axis(given, axis) if peer else axis
+
+
 def in_kind_of(given: Any, result: Any) -> Any:
     """A ragged result in the peer's container that the caller gave; any other result as it is."""
     if not isinstance(result, Ragged) or isinstance(given, Ragged):

@@ -9,7 +9,7 @@ from typing import Any
 from serrate.base import checks
 from serrate.base.tracing import steps_of
 from serrate.base.view import Array, Arrays, Shape
-from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged
+from serrate.containers.foreign import in_kind_of, is_ragged, to_ragged, unpacked_axis
 from serrate.dense.umats import Source, is_umat
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
@@ -99,20 +99,21 @@ def _split_ragged(
 ) -> list[Array]:
     _refuse_out(out)
     x = to_ragged(given, "x")
-    axis = checks.axis(axis, len(pieces.axes(x)))
+    named = checks.axis(axis, len(pieces.axes(x)))
+    axis = unpacked_axis(given, named)
     if (size := pieces.axes(x)[axis]) is not None:
         results = pieces.split_rows(x, _piece_sizes(sections, sizes, uneven, size), axis, split)
     elif sizes is None and _is_sequence(sections):
         results = pieces.split_within(x, checks.integers(sections, "sections"), axis)
     else:
-        raise ValueError(f"axis {axis} is ragged, so sections must be a list of cut points")
+        raise ValueError(f"axis {named} is ragged, so sections must be a list of cut points")
     return [in_kind_of(given, piece) for piece in results]
 
 
 def _concat_ragged(given: Sequence[Any], axis: int, out: Any) -> Array:
     _refuse_out(out)
     xs = [to_ragged(x, f"xs[{i}]") for i, x in enumerate(given)]
-    axis = checks.axis(axis, len(pieces.axes(xs[0])))
+    axis = unpacked_axis(given[0], checks.axis(axis, len(pieces.axes(xs[0]))))
     return in_kind_of(given[0], pieces.concat_rows(pieces.alike(xs, axis), axis, concat))
 
 

@@ -82,6 +82,10 @@ class RaggedPeer(ABC):
     def unpack(self, obj: Any, null_rows_are_empty: bool) -> Lists | list[Array]:
         """The arrays of `obj`, unchecked; or its rows, if they do not lie end to end."""
 
+    def unpacked_axis(self, obj: Any, axis: int) -> int:
+        """Where `unpack` puts that axis of `obj`."""
+        return axis
+
     @abstractmethod
     def pack(self, lists: Lists, longest: Any, like: Any = None) -> Any:
         """A container over these arrays, of the same kind as `like` if that is given."""

@@ -28,6 +28,10 @@ class TorchNested(RaggedPeer):
             return list(obj.unbind())
         return Lists(obj.values(), [obj.offsets()])
 
+    def unpacked_axis(self, obj: Any, axis: int) -> int:
+        ragged = _ragged_axis(obj)
+        return {1: ragged, ragged: 1}.get(axis, axis)
+
     def pack(self, lists: Lists, longest: int | None, like: Any = None) -> Any:
         values, (offsets, *inner) = lists
         if inner:

@@ -74,7 +74,8 @@ def weighted_sums(
     while heads[-1:] == (1,):
         heads = heads[:-1]
     if heads != cell[: len(heads)] or scales.dtype.kind == "complex":
-        rule = "one real number for each element, or for each index along its first trailing axes"
+        rule = "one real number for each element"
+        rule += ", or for each index along its first trailing axes" if cell else ""
         found = f"{scales.dtype} of shape {scales.shape}, beside elements of {values.shape[1:]}"
         raise ValueError(f"weights must be {rule}, but are {found}; multiply x by them instead")
     if len(scales.shape) != 1 + len(heads):
