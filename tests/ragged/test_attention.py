@@ -252,7 +252,8 @@ def test_it_exports_to_onnx_with_grouped_products(rng):
 
     def model(x, offsets, weights):
         q = R(x, offsets)
-        mixed = attention(q, *[q.with_values(x[:, :1])] * 2, causal=True, softcap=3)
+        window = 2**39, 0  # room for that many keys would never fit
+        mixed = attention(q, *[q.with_values(x[:, :1])] * 2, window=window, softcap=3)
         return [mixed, sr.ragged.matmul(q.with_values(x[:, 0]), weights)]
 
     def batch(*lengths):
@@ -305,6 +306,18 @@ def test_compiled_dropout_draws_anew_at_each_run(torch, rng):
         np.testing.assert_array_equal(found, call(x, [0, 9], seed))
     with pytest.raises(Exception, match="repeat one draw; pass seed="):
         jax.jit(call)(x, np.array([0, 9]))
+
+
+def test_a_seed_that_counts_steps_does_not_compile_again(torch, rng):
+    x, graphs = torch.tensor(rng.standard_normal((9, 1, 2))), []
+
+    def call(x, seed):
+        return attended([x, x, x], [0, 9], [0, 9], dropout=0.5, seed=seed)
+
+    compiled = torch.compile(call, backend=lambda g, _: graphs.append(g) or g, fullgraph=True)
+    for seed in (2, 3, 4, 2**31 + 5, 2**40 + 6, 2**63 - 1):
+        np.testing.assert_array_equal(compiled(x, seed), call(x, seed))
+    assert len(graphs) <= 2
 
 
 def test_memory_follows_the_tokens():

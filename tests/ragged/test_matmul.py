@@ -80,6 +80,14 @@ def test_dtypes_are_kept_and_integers_stay_exact():
         matmul(R(np.full((1, 1), 100, "int8"), [0, 1]), np.full((1, 1, 1), 100, "int8"))
 
 
+@pytest.mark.parametrize("host", ["numpy", "torch", "jax"])
+def test_lists_of_numbers_take_the_float_dtype_of_x(host):
+    need(host)
+    x = R(on(host, np.ones((1, 2), "float16")), [0, 1])
+    found = to_numpy(matmul(x, [[[1.5], [2]]], bias=[[3]]).values)
+    assert (found.dtype, found.item()) == ("float16", 6.5)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

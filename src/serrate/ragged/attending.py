@@ -8,7 +8,6 @@ from typing import Any
 
 from serrate.base import checks, dtypes
 from serrate.base.dtypes import INT32, DType, accumulator
-from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, View
 from serrate.containers.casting import cast
 from serrate.containers.foreign import in_kind_of
@@ -58,14 +57,12 @@ def attention(
     queries, keys, values = _checked(Rows(q, "q"), Rows(k, "k"), Rows(v, "v"))
     host, dtype, depth = queries.host, queries.float_type(), queries.values.shape[2]
     left, right = _sides(window, checks.flag(causal, "causal"))
-    longest = keys.total if keys.level._rows.longest is None else keys.level._rows.longest
-    width = left + right + 1
     how = Scoring(
         accumulator(dtype),
         float(max(depth, 1)) ** -0.5 if scale is None else _real(scale, "scale"),
         left,
         right,
-        (width if width < FAR else longest) if is_symbol(longest) else min(width, longest),
+        _reach(left + right + 1, keys.longest),
         0.0 if softcap is None else _positive(softcap, "softcap"),
         slopes is not None,
         _chance(dropout, "dropout"),
@@ -138,6 +135,13 @@ def _sides(window: Any, causal: bool) -> tuple[int, int]:
     return left, 0 if causal else right
 
 
+def _reach(width: int, longest: Any) -> int:
+    """`min` would compare torch's symbol, and so tie a graph to sizes on one side of `width`."""
+    least = getattr(type(longest), "__sym_min__", min)
+    reach: int = least(longest, width)
+    return reach
+
+
 def _real(value: Any, argument: str) -> float:
     number = value if type(value) is float else dtypes.as_number(value, argument)
     if isinstance(number, complex) or not abs(number) < math.inf:
@@ -184,8 +188,8 @@ def _marks(q: Rows, k: Rows, seed: Any) -> tuple[View, View]:
         view = arguments.integer_array(host, seed, "seed", ndim=0)
         low, high = host.operators.astype(view.owner, INT32), 0
     else:
-        high, low = divmod(seed_word(host, seed), 2**32)
-        low -= low >> 31 << 32
+        word = seed_word(host, seed)  # a symbol, once a compiled function has seen it change
+        high, low = word // 2**32, (word + 2**31) % 2**32 - 2**31
 
     def marked(numbers: Plan, side: int) -> Array:
         places = with_numbers(runner(host), _salted, [at.sent_as(numbers, INT32)], side)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from serrate.base.dtypes import FLOAT64, DType, working_type
+from serrate.base.dtypes import DType, working_type
 from serrate.base.view import View
 from serrate.containers.casting import cast
 from serrate.containers.values import common_dtype
@@ -56,9 +56,9 @@ def _as(rows: Rows, view: View, dtype: DType, argument: str) -> View:
 
 
 def _operand(rows: Rows, obj: Any, argument: str) -> View:
-    """Python's floats have no dtype to promote the floats of `x` to."""
+    """Python's numbers have no dtype to promote the floats of `x` to."""
     view = arguments.beside(rows.host, obj, argument)
     is_plain = isinstance(obj, arguments.SEQUENCES) and host_of(arguments.first_leaf(obj)) is None
-    if is_plain and view.dtype is FLOAT64 and rows.values.dtype.kind == "float":
+    if is_plain and view.dtype.kind in ("int", "float") and rows.values.dtype.kind == "float":
         return _as(rows, view, rows.values.dtype, argument)
     return view
