@@ -4,7 +4,9 @@ import importlib
 import pkgutil
 
 from serrate.backends import cpu
+from serrate.backends.cpu.kernels.convolution import Form
 from serrate.backends.cpu.kernels.layout import Layout, Reading
+from serrate.backends.cpu.kernels.tiles import Tiling
 from serrate.base.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
 from serrate.primitives.products import PRODUCT
 
@@ -12,11 +14,21 @@ ALONG = Layout(FLOAT32, FLOAT32, 32, True, False)
 ACROSS = Layout(FLOAT32, FLOAT32, 8, False, True)
 PLAIN = Reading(False, 32, False, True, "")
 LOOKED_UP = Reading(True, 8, True, True, "")
+TILING = Tiling(FLOAT32, 6, 8, 4)
+FORMS = [{"form": Form(TILING, True, depthwise)} for depthwise in (False, True)]
 
 # A constant that is not named here has the value below, and an array is int64.
 USUAL = {"at": ACROSS, "how": LOOKED_UP, "dtype": FLOAT32, "result_type": FLOAT32, "op": "sum"}
 USUAL |= {"offsets": INT32, "small_cell": 4, "index_type": INT64, "ndim": 2, "page": 16384}
 UNUSUAL = {
+    "attention._tiles": [
+        {"at": TILING, "role": role, "plain": False} for role in ("attend", "keys")
+    ],
+    "convolution._convolve": FORMS,
+    "convolution._correlate": FORMS,
+    "grouped._outer_sums": [{"at": TILING}],
+    "grouped._row_products": [{"at": TILING}],
+    "sites._reach": [{"dims": 3}],
     "dots._dot_terms": [{"how": LOOKED_UP._replace(shared=4, gate="looked_up")}],
     "edges._sort_edges": [{"in_order": INT32, "back_offsets": INT32}],
     "leaky._leaky_dots": [{"how": LOOKED_UP._replace(shared=4)}],

@@ -71,6 +71,7 @@ QUICK = {
     "io/test_urls.py": ["test_a_folder_appears_whole_or_not_at_all", "test_a_web_server"],
     "io/test_tables.py": ["test_kinds_of_lists", "test_list_views", "test_tensors_keep_*"],
     "models/test_optimizers.py": ["test_a_resumed_run_*", "test_a_bad_gradient_changes_nothing"],
+    "models/test_sparse_layers.py": ["test_a_network_equals_the_loops", "test_it_saves_loads_*"],
     "models/test_sparse_gradients.py": ["test_a_compiled_function_*", "test_paddles_optimisers_*"],
     "pyg/test_sampler.py": ["test_batches_of_*", "test_whole_neighbourhoods_*"],
     "pyg/test_accelerate.py": ["test_results_and_gradients_*", "test_a_compiled_model_*"],
