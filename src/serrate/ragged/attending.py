@@ -25,6 +25,7 @@ from serrate.primitives.numbering import with_numbers
 from serrate.primitives.pairs import Scoring
 from serrate.primitives.reductions import Broadcast
 from serrate.ragged.arithmetic import with_same_rows
+from serrate.ragged.factors import factor
 from serrate.ragged.rows import Rows
 
 FAR = 1 << 40  # a side of a window that is beyond any row
@@ -118,7 +119,7 @@ def _require_equal(first: int, second: int, what: str, of: str) -> None:
 
 
 def _as(rows: Rows, dtype: DType) -> View:
-    view = rows.values
+    view = factor(rows)
     return view if view.dtype is dtype else rows.view(cast(rows.host, view, dtype, rows.argument))
 
 

@@ -12,6 +12,7 @@ from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
 from serrate.dispatch.running import run
 from serrate.primitives.grouped import RowProducts
+from serrate.ragged.factors import factor
 from serrate.ragged.rows import Rows, row_operator
 
 
@@ -27,7 +28,7 @@ def matmul(x: Any, weights: Any, *, bias: Any = None) -> Any:
     host, shape = rows.host, tuple(rows.values.shape)
     if len(shape) != 2:
         raise ValueError(f"x must have values of [total, in], but they have shape {shape}")
-    given = {"x": rows.values, "weights": _operand(rows, weights, "weights")}
+    given = {"x": factor(rows), "weights": _operand(rows, weights, "weights")}
     found = tuple(given["weights"].shape)
     if len(found) != 3 or found[:2] != (rows.count, shape[1]):
         rule = f"[{rows.count}, {shape[1]}, out], for the rows of x and its width"
