@@ -203,3 +203,23 @@ def test_at_ties_they_equal_those_of_dense_maths(name, host, torch):
     assert expected.any()
     for found in hessians(host, lambda v: loss_of(ours(v)), x):
         np.testing.assert_allclose(found, expected, 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("order", ["ff", "bff", "bfb"])
+def test_func_composes_its_modes_in_any_order(order, torch, rng):
+    """Outermost first: `f` is `jvp` and `b` is `grad`."""
+    x, way = torch.tensor(rng.standard_normal((2, 4)))
+
+    def ours(x):
+        shares = sr.ragged.softmax(sr.Ragged(x, [0, 4])).values
+        return sr.ragged.matmul(sr.Ragged(shares[:, None], [0, 4]), x[:1, None, None]).values
+
+    def derivative(f, mode):
+        if mode == "f":
+            return lambda at: torch.func.jvp(f, (at,), (way,))[1]
+        return lambda at: (torch.func.grad(f)(at) * way).sum()
+
+    totals = [lambda x: (ours(x) ** 3).sum(), lambda x: ((x.softmax(0) * x[0]) ** 3).sum()]
+    for mode in order[::-1]:
+        totals = [derivative(f, mode) for f in totals]
+    torch.testing.assert_close(totals[0](x), totals[1](x))

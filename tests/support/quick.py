@@ -76,6 +76,7 @@ QUICK = {
     "pyg/test_sampler.py": ["test_batches_of_*", "test_whole_neighbourhoods_*"],
     "pyg/test_accelerate.py": ["test_results_and_gradients_*", "test_a_compiled_model_*"],
     "released/test_released.py": ["test_*"],
+    "test_second_derivatives.py": ["test_func_composes_*"],
     "test_cases.py": ["test_a_*", "test_an_*", "test_duplicates_*", "test_every_back_end_*"],
 }
 

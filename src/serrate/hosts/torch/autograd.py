@@ -113,7 +113,10 @@ class _Transformed(Recorded):
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Array) -> Any:
-        moved = ctx.primitive.forward(ctx.run, ctx.saved_tensors, tangents)
+        # torch turns forward mode off here, so an outer `jvp` would miss the rule's own arithmetic.
+        with forward_ad._set_fwd_grad_enabled(True):
+            kept = [x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+            moved = ctx.primitive.forward(ctx.run, kept, tangents)
         return (*moved, *[None] * (ctx.results - len(moved)))
 
     @staticmethod

@@ -34,7 +34,8 @@ def unusual_view(tensor: Array, argument: str, make: Callable[..., View]) -> Vie
     shape, dtype = (*tensor.shape,), OURS[tensor.dtype]
     if tensor.is_meta or is_stand_in(tensor):
         return TracedView(shape, dtype, tensor)
-    tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
+    is_zero = with_data(tensor)._is_zerotensor()
+    tensor = tensor.clone() if is_zero else tensor.resolve_conj().resolve_neg()
     plain = with_data(tensor)
     strides = None if plain.is_contiguous() else tuple(dtype.size * n for n in plain.stride())
     with contextlib.suppress(RuntimeError, AssertionError):
