@@ -15,6 +15,7 @@ from tests.support.peers import data_folder, need
 # The arrays are tiny, so XLA's optimiser and idle threads that spin would be most of the time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The same holds for OpenCL's. backends/test_opencl.py runs every kernel with it on.
 os.environ.setdefault("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")
 with contextlib.suppress(metadata.PackageNotFoundError):
@@ -30,6 +31,7 @@ PLACES = {"anywhere": devices.PLACES, "autograd": devices.WITH_GRADIENTS}
 def _short_collections():
     """The hosts and their caches hold millions of objects, which each collection would visit."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

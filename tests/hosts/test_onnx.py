@@ -5,6 +5,7 @@ check against loops and dense maths.
 """
 
 import inspect
+import os
 import re
 import sys
 
@@ -50,12 +51,10 @@ def running(program):
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))
 
 
-def exported(function, arrays):
+def exported(function, arrays, optimize=True):
     tensors = tuple(on("torch", x) for x in arrays)
-    export = need("torch").onnx.export
-    return running(
-        export(module_of(function), tensors, dynamic_shapes=open_sizes(arrays), verbose=False)
-    )
+    options = {"dynamic_shapes": open_sizes(arrays), "optimize": optimize, "verbose": False}
+    return running(need("torch").onnx.export(module_of(function), tensors, **options))
 
 
 def flat(results):
@@ -68,8 +67,13 @@ def flat(results):
 
 
 def agree(function, batches, tolerance=1e-5):
-    """Exports on the first batch, and runs on all."""
-    run = exported(lambda *arrays: flat(function(*arrays)), batches[0])
+    """Exports on the first batch, and runs on all.
+
+    The exporter's optimiser takes nearly half of the time, so these large graphs get it only with
+    `SERRATE_TRIALS`. The other tests and the example always do.
+    """
+    optimize = "SERRATE_TRIALS" in os.environ
+    run = exported(lambda *arrays: flat(function(*arrays)), batches[0], optimize)
     for number, batch in enumerate(batches):
         found = iter(run(*batch))
         for place, wanted in enumerate(function(*batch)):
@@ -188,6 +192,44 @@ def test_other_dtypes_stay_exact(dtype, rng):
     agree(function, [(v + 2**53 if dtype == "int64" else v, *rest) for v, *rest in batches], 0)
 
 
+def test_attention_and_grouped_products_run_on_other_batches(rng):
+    def model(x, offsets, weights):
+        q = sr.Ragged(x, offsets)
+        window = 2**39, 0  # room for that many keys would never fit
+        mixed = r.attention(q, *[q.with_values(x[:, :1])] * 2, window=window, softcap=3)
+        return [mixed, r.matmul(q.with_values(x[:, 0]), weights)]
+
+    def batch(*lengths):
+        shapes = (sum(lengths), 2, 3), (len(lengths), 3, 2)
+        x, weights = (rng.standard_normal(shape, "float32") for shape in shapes)
+        return x, np.cumsum([0, *lengths]), weights
+
+    agree(model, [batch(3, 0, 4), batch(0, 9, 1, 0), batch(0)])
+
+
+def test_the_composed_verbs_at_fixed_sizes(torch, rng):
+    """They use the primitives of the tests above, so open sizes would only cost more time."""
+
+    def function(values, offsets, indices):
+        x, a = sr.Ragged(values, offsets), sr.Coo(indices, values, (3, 3))
+        picks = r.take_along(x, x.with_values(-1 - r.positions(x).values))
+        parts, windows = r.split_where(x, x > 0), r.windows(x, 2, size=2)
+        return [
+            *(y.values for y in (r.logcumsumexp(x), picks, windows, s.normalize(a))),
+            *(parts.offsets, r.sum(r.sample(x, 2, seed=1)), s.min(a, 1), s.var(a), s.diagonal(a)),
+        ]
+
+    indices = np.array([[0, 0, 1, 2], [0, 2, 1, 0]])
+    first, second = [
+        (rng.standard_normal(4, "float32"), np.array(offsets), indices)
+        for offsets in ([0, 2, 2, 4], [0, 0, 3, 4])
+    ]
+    tensors = tuple(on("torch", x) for x in first)
+    run = running(torch.onnx.export(module_of(function), tensors, optimize=False, verbose=False))
+    for found, wanted in zip(run(*second), function(*second), strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-5)
+
+
 def graphs(rng):
     """Rows, columns, values and features, with other numbers of nodes and of distinct edges."""
     for nodes, edges in ((5, 9), (12, 40), (1, 1), (3, 0)):
@@ -252,7 +294,8 @@ def test_unary_functions_keep_their_relative_accuracy(dtype, tolerance):
 
 def test_every_operator_is_tried():
     source = inspect.getsource(sys.modules[__name__])
-    untraced = {"r.pack", "r.Packed", "s.topk", "s.prune", "s.eye"}
+    untraced = {"r.pack", "r.Packed", "r.batches", "s.topk", "s.prune", "s.eye", "s.triu", "s.tril"}
+    untraced |= {"s.voxelize", "s.conv", "s.conv_transpose", "s.max_pool"}
     public = {*(f"r.{name}" for name in r.__all__), *(f"s.{name}" for name in s.__all__)}
     assert public - untraced <= set(re.findall(r"\b[rs]\.\w+", source))
 

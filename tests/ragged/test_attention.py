@@ -1,14 +1,12 @@
 """`ragged.attention` against a loop over queries, and its kernels against the decomposition."""
 
 import tracemalloc
-import warnings
 from unittest import mock
 
 import numpy as np
 import pytest
 
 import serrate as sr
-from tests.hosts.test_onnx import agree
 from tests.support.arrays import host_of, on, to_numpy
 from tests.support.attention import by_loop
 from tests.support.peers import need
@@ -245,24 +243,6 @@ def test_what_torchs_flash_attention_is_given(torch, rng, monkeypatch):
     x = R(torch.zeros(3, 1, 8).half(), [0, 3])
     attention(x, x, x, softcap=1)
     assert [call.kwargs["window_size"] for call in flash.mock_calls] == [(-1, -1), (-1, 0), (5, 0)]
-
-
-def test_it_exports_to_onnx_with_grouped_products(rng):
-    need("onnxscript"), need("onnxruntime")
-
-    def model(x, offsets, weights):
-        q = R(x, offsets)
-        window = 2**39, 0  # room for that many keys would never fit
-        mixed = attention(q, *[q.with_values(x[:, :1])] * 2, window=window, softcap=3)
-        return [mixed, sr.ragged.matmul(q.with_values(x[:, 0]), weights)]
-
-    def batch(*lengths):
-        shapes = (sum(lengths), 2, 3), (len(lengths), 3, 2)
-        x, weights = (rng.standard_normal(shape, "float32") for shape in shapes)
-        return x, np.cumsum([0, *lengths]), weights
-
-    with warnings.catch_warnings(action="ignore"):
-        agree(model, [batch(3, 0, 4), batch(0, 9, 1, 0), batch(0)])
 
 
 def test_strided_values_and_outer_levels(rng):
