@@ -34,9 +34,6 @@ class _Dual:
     def reshape(self, shape: Any) -> _Dual:
         return _Dual(self.run, self.value.reshape(shape), self.tangent.reshape(shape))
 
-    def sum(self, axis: int) -> _Dual:
-        return _Dual(self.run, self.value.sum(axis), self.tangent.sum(axis))
-
 
 class _DualRun:
     """The duals of another `_DualRun`, around this one, are ordinary arrays to it."""

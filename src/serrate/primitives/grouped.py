@@ -65,7 +65,7 @@ class RowProducts(Primitive):
     def decomposition(self, run: Run, *inputs: Array) -> Arrays:
         x, matrices, *bias, offsets = inputs
         if self.transposed:
-            matrices = matrices.swapaxes(1, 2)
+            matrices = run.view(matrices).owner.swapaxes(1, 2)
         rows, width, columns = run.view(matrices).shape
         table = matrices.reshape((rows * width, columns))
         (y,) = run(_bag_sum(self.dtype), table, *_bags(run, x, offsets))

@@ -17,7 +17,7 @@ from serrate.expressions.expr import Expr, element, fabs, scalar, where
 from serrate.expressions.program import Program
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import Map, converted, mapped
-from serrate.primitives.primitive import Discrete, Linear, Run
+from serrate.primitives.primitive import Discrete, Linear, Run, Wanted
 from serrate.primitives.reductions import LookUp, at_elements
 
 # A graph that cannot know its longest row allows for this many elements.
@@ -67,6 +67,11 @@ class RunningMax(Discrete):
         for others in _doubling(run, peaks, offsets, self.longest, False, True):
             peaks = mapped(run, greater, peaks, *run(LookUp(self.dtype), peaks, others))
         return (peaks,)
+
+    def backward(
+        self, run: Run, shapes: Shapes, kept: Arrays, gradients: Arrays, wanted: Wanted
+    ) -> Arrays:
+        return None, None
 
 
 def decay(peak: Expr, other: Expr) -> Expr:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Generic, NamedTuple, TypeVar
 
 from serrate.base.dtypes import INT32, INT64, DType
@@ -9,7 +11,7 @@ from serrate.base.view import Array, Arrays, TracedView
 from serrate.expressions import table
 from serrate.expressions.expr import Expr, where
 from serrate.expressions.scrambling import scrambled
-from serrate.primitives.blocks import Concat
+from serrate.primitives.blocks import Concat, Split
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import converted, mapped
 from serrate.primitives.extremes import Extreme
@@ -193,14 +195,14 @@ class Pairs:
         return self.run(self.sum, per_key, weights, self.offsets, self.ids)[0]
 
     def _for_keys(self, per_query: Array, weights: Array) -> Array:
+        run, group = self.run, self.heads // self.key_heads
         terms = Terms(per_query, weights, self.offsets, self.ids, ())
-        sums, depth = (
-            self.sum.to_values(self.run, self.keys, terms),
-            self.run.view(per_query).shape[2],
-        )
-        if self.heads == self.key_heads:
+        sums, depth = self.sum.to_values(run, self.keys, terms), run.view(per_query).shape[2]
+        if group == 1:
             return sums
-        return sums.reshape((self.keys, self.key_heads, self.heads // self.key_heads, depth)).sum(2)
+        side_by_side = sums.reshape((self.keys, self.key_heads, group * depth))
+        heads = run(Split(2, [depth] * group), side_by_side)
+        return functools.reduce(functools.partial(mapped, run, operator.add), heads)
 
     def _added(self, per_pair: Array) -> Array:
         return self.run(Sum(self.how.dtype, self.how.dtype), per_pair, self.offsets)[0]
