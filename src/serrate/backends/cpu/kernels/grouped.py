@@ -9,6 +9,7 @@ from serrate.backends.cpu.compiler.intrinsics import (
     Numbers,
     scratch,
     unrolled,
+    will_read,
     zero_bytes,
 )
 from serrate.backends.cpu.compiler.lanes import lanes_of, load_lanes, store_lanes
@@ -22,6 +23,8 @@ from serrate.backends.cpu.kernels.tiles import (
     tile_rows,
     tiling_for,
     transpose,
+    vector_at,
+    with_term,
     zero_tile,
 )
 from serrate.backends.cpu.runtime.launch import kernel
@@ -47,15 +50,44 @@ def _from(x: Matrix, row: int, column: int) -> Matrix:
     return Matrix(x.address + row * x.pitch + column * x.step, x.pitch, x.step)
 
 
+class Ahead(NamedTuple):
+    """A walk through a block in the order of memory, which fetches it faster than panels would."""
+
+    line: int
+    done: int  # of the line's `nbytes`
+    nbytes: int
+    pitch: int
+
+
+def _ahead(at: Tiling, x: Matrix, rows: int, columns: int) -> Ahead:
+    if x.step == at.dtype.size:
+        return Ahead(x.address, 0, columns * x.step, x.pitch)
+    return Ahead(x.address, 0, rows * x.pitch, x.step)
+
+
+def _fetched(at: Tiling, walk: Ahead) -> Ahead:
+    """After as many bytes as a vector has."""
+    for offset in unrolled(0, at.pitch, LINE):
+        will_read(walk.line + walk.done + offset)
+    if walk.done + at.pitch < walk.nbytes:
+        return Ahead(walk.line, walk.done + at.pitch, walk.nbytes, walk.pitch)
+    return Ahead(walk.line + walk.pitch, 0, walk.nbytes, walk.pitch)
+
+
 def _product(
-    at: Tiling, out: Matrix, left: Matrix, right: Matrix, bias: Address, rows: int, depth: int,
-    columns: int,
+    at: Tiling, out: Matrix, left: Matrix, right: Matrix, after: Address, bias: Address, rows: int,
+    depth: int, columns: int,
 ) -> None:  # fmt: skip
-    """One of the steps of `right` is a number's size, and so is the `step` of `out`."""
+    """One of the steps of `right` is a number's size, and so is the `step` of `out`.
+
+    Each block of `right` is fetched during the one before. The next product's is at `after`.
+    """
     memory = scratch(DEPTH * at.pitch + LINE)
     panel, dtype = memory + (-memory & LINE - 1), at.dtype
     for low in range(0, max(depth, 1), DEPTH):
         deep = min(DEPTH, depth - low)
+        soon = _from(right, low + deep, 0).address if low + deep < depth else after
+        walk = _ahead(at, Matrix(soon, right.pitch, right.step), deep, columns)
         for column in range(0, columns, at.lanes):
             count, corner = min(at.lanes, columns - column), _from(right, low, column).address
             if right.step == dtype.size:
@@ -69,7 +101,13 @@ def _product(
                 start = load_lanes(dtype, dtype, at.lanes, bias, column, count)
             for top in range(0, rows, at.rows):
                 lefts = tile_rows(at, _from(left, top, low).address, left.pitch, rows - top)
-                tile = multiplied(at, zero_tile(at), lefts, left.step, panel, deep)
+                tile = zero_tile(at)
+                if top:
+                    tile = multiplied(at, tile, lefts, left.step, panel, deep)
+                else:
+                    for i in range(deep):
+                        tile = with_term(at, tile, lefts, i * left.step, vector_at(at, panel, i))
+                        walk = _fetched(at, walk)
                 for row in unrolled(at.rows):
                     if top + row >= rows:
                         break
@@ -103,7 +141,8 @@ def _row_products(
                 right = _from(Matrix(matrices + row * stride, pitch, step), 0, column)
                 own = bias + (row * columns + column) * size if bias else 0
                 to = _from(results, start, column)
-                _product(at, to, _from(left, start, 0), right, own, stop - start, depth, count)
+                after, length = right.address + stride, stop - start
+                _product(at, to, _from(left, start, 0), right, after, own, length, depth, count)
     return 0
 
 
@@ -121,8 +160,9 @@ def _outer_sums(
         start, stop = span(offsets, row, total)
         to = _from(Matrix(out, columns * size, size), row * height + top, column)
         _product(
-            at, to, _from(left, top, start), _from(right, start, column), 0,
-            min(OUTER_ROWS, height - top), stop - start, min(COLUMNS, columns - column),
+            at, to, _from(left, top, start), _from(right, start, column),
+            _from(right, stop, column).address, 0, min(OUTER_ROWS, height - top), stop - start,
+            min(COLUMNS, columns - column),
         )  # fmt: skip
     return 0
 
