@@ -63,6 +63,12 @@ def train(flat: bool, records: list[Any], tokenizer: Any, options: Any) -> list[
         if isinstance(module, torch.nn.Dropout):  # off, or the two runs could not be compared
             module.p = 0.0
     collator = serrate.transformers.Collator(model) if flat else DataCollatorForSeq2Seq(tokenizer)
+    batches = []
+
+    def collate(rows: list[Any]) -> Any:
+        batches.append(rows)
+        return collator(rows)
+
     with tempfile.TemporaryDirectory() as folder:
         settings = TrainingArguments(
             folder,
@@ -73,13 +79,15 @@ def train(flat: bool, records: list[Any], tokenizer: Any, options: Any) -> list[
             use_cpu=True,
             disable_tqdm=True,
         )
-        trainer = Trainer(model, settings, collator, records, callbacks=[clock := Clock()])
+        trainer = Trainer(model, settings, collate, records, callbacks=[clock := Clock()])
         trainer.remove_callback(PrinterCallback)
         trainer.train()
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    largest = max(batches, key=lambda rows: sum(len(row["input_ids"]) for row in rows))
 
     def step() -> None:
-        model(**collator(records[: options.batch])).loss.backward()
+        """For the peak memory, which leaves out the weights and the optimiser's state."""
+        model(**collator(largest)).loss.backward()
         model.zero_grad()
 
     figures = (

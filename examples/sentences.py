@@ -77,7 +77,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("file", nargs="?", type=Path, help="by default, Python's help topics")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--sample", type=int, default=2000, help="paragraphs, evenly spread")
-    parser.add_argument("--budget", type=int, default=1024, help="tokens in a flat batch")
+    parser.add_argument("--budget", type=int, default=2048, help="tokens in a flat batch")
     parser.add_argument("--batch", type=int, default=32, help="rows in a padded batch")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args(words)
