@@ -76,10 +76,10 @@ def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="by default, Python's help topics")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--sample", type=int, default=2000, help="paragraphs, evenly spread")
+    parser.add_argument("--sample", type=int, default=1000, help="paragraphs, evenly spread")
     parser.add_argument("--budget", type=int, default=2048, help="tokens in a flat batch")
     parser.add_argument("--batch", type=int, default=32, help="rows in a padded batch")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1, help="of timing, for a median")
     options = parser.parse_args(words)
     if min(options.sample, options.batch, options.rounds) < 1 or options.budget < LONGEST:
         parser.error(f"--budget must be at least {LONGEST}, and the other numbers at least 1")
