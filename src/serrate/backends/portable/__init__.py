@@ -8,7 +8,7 @@ import numpy as np
 
 from serrate.backends.backend import Maker, launchers_in
 from serrate.backends.portable import elementwise, moves, ordering, reductions, rowwise
-from serrate.backends.portable.operators import Operators, is_below
+from serrate.backends.portable.operators import Operators
 from serrate.base.dtypes import parse
 from serrate.base.memory import CHECKED_BYTES, Memory
 from serrate.base.view import Array, Arrays, Shape, TracedView, View, Views
@@ -133,10 +133,11 @@ class Portable(Maker):
     def coordinates_verdict(self, indices: View, shape: Shape) -> int:
         if not indices.nbytes:
             return CANONICAL
-        if (xp := self._xp).is_near:
-            near = indices.as_numpy()
-            if (_steps(np, near[:, :GLANCE]) < 0).any():
-                return UNSORTED if all(map(is_below, near, shape)) else OUT_OF_RANGE
+        xp = self._xp
+        if xp.is_near and (_steps(np, indices.as_numpy()[:, :GLANCE]) < 0).any():
+            ends = zip(map(xp.least_and_most, xp.read(indices)), shape)  # on the host's threads
+            fits = all(int(least) >= 0 and int(most) < size for (least, most), size in ends)
+            return UNSORTED if fits else OUT_OF_RANGE
         with xp.quietly():
             given = xp.read(indices)
             vectors = [given[axis] for axis in range(len(shape))]
