@@ -17,7 +17,7 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 OWN_PAGES = {
     **{part: part for part in ("attention", "files", "hosts", "porting", "sweep")},
     "convolution": "sparse-networks",
-    **dict.fromkeys(("embeddings", "graphs", "sampling"), "models"),
+    **dict.fromkeys(("embeddings", "graphs", "sampling", "sentences"), "models"),
 }
 PARTS = ("targets", "overheads", "variants", "data", "scaling", "devices", *OWN_PAGES)
 

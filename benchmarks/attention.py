@@ -41,7 +41,7 @@ def multiply_rate(rounds: int) -> float:
     x = torch.randn(1500, 1500)
     array, row = x.numpy(), sr.Ragged(x, [0, len(x)])
     ways = lambda: sr.ragged.matmul(row, x[None]), lambda: x @ x, lambda: array @ array
-    return len(x) ** 3 / min(medians({"": way}, rounds)[""] for way in ways)
+    return len(x) ** 3 / min(medians({"": way}, rounds)[""] for way in ways * 3)
 
 
 def _timed(forward: Callable[[], list[Any]], leaves: list[Any], is_trained: bool) -> Any:

@@ -151,7 +151,7 @@ def _measured(name: str, room: np.ndarray, rounds: int) -> list[str]:
 def sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     path = Path(os.environ.get("SERRATE_DATA", ROOT.parent / "shared" / "data"), "points/room.npy")
     if not path.exists():
-        yield "Measurements", "Not found: set SERRATE_DATA."
+        yield "Speed of convolution", "Not found: set SERRATE_DATA."
         return
     torch.set_num_threads(sr.get_num_threads())
     torch.empty(16 << 20, dtype=torch.uint8)  # so that `malloc` reuses memory, as in a long run
@@ -161,4 +161,7 @@ def sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     names = ["torch", "paddlepaddle", *["spconv"] * bool(importlib.util.find_spec("spconv"))]
     versions = ", ".join(f"{name} {version(name)}" for name in names)
     sizes = f"{sr.sparse.voxelize(room, VOXEL).voxels.nnz:,} voxels, {sr.get_num_threads()} threads"
-    yield "Measurements", f"{table([*header, 'Map; pool, MB'], rows)}\n\n{sizes}. With {versions}."
+    yield (
+        "Speed of convolution",
+        f"{table([*header, 'Map; pool, MB'], rows)}\n\n{sizes}. With {versions}.",
+    )

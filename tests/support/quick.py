@@ -76,6 +76,10 @@ QUICK = {
     "pyg/test_sampler.py": ["test_batches_of_*", "test_whole_neighbourhoods_*"],
     "pyg/test_accelerate.py": ["test_results_and_gradients_*", "test_a_compiled_model_*"],
     "released/test_released.py": ["test_*"],
+    "transformers/test_rows_alone.py": [
+        "test_flat_and_packed_*[llama]",
+        "test_generation_*[mistral]",
+    ],
     "test_second_derivatives.py": ["test_func_composes_*"],
     "test_cases.py": ["test_a_*", "test_an_*", "test_duplicates_*", "test_every_back_end_*"],
 }
