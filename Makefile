@@ -84,15 +84,18 @@ build/seaweedfs/bin/weed:
 	$(INSTALL) --editable .
 	touch $@
 
+# uv takes a fraction of pip's time, but does not read pip's settings.
 .venv/has-tests: .venv/has-serrate requirements-dev.txt
-	$(INSTALL) --requirement requirements-dev.txt
+	$(INSTALL) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python $(PIP_FIND_LINKS:%=--find-links %) \
+	    --requirements requirements-dev.txt
 	touch $@
 
 .venv/has-cuda: .venv/has-tests
 	$(INSTALL) cupy-cuda13x
 	touch $@
 
-# fbgemm's release must match torch's. XGBoost has deprecated its libsvm reader.
+# fbgemm's release must match torch's.
 .venv/has-peers: .venv/has-tests Makefile
-	$(INSTALL) fbgemm-gpu-cpu==1.8.0 polars xgboost-cpu==3.2.0
+	$(INSTALL) fbgemm-gpu-cpu==1.8.0
 	touch $@

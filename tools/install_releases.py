@@ -39,7 +39,8 @@ def name_of(requirement: str) -> str:
 
 
 def for_development() -> list[str]:
-    return (ROOT / "requirements-dev.txt").read_text().splitlines()
+    lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
+    return [line.partition("#")[0].strip() for line in lines]
 
 
 def libraries(project: dict) -> list[str]:
