@@ -47,6 +47,10 @@ def cast(host: Host, x: View, dtype: DType, argument: str, whole: bool = False) 
         ) from None
 
 
+def as_dtype(host: Host, x: View, dtype: DType, argument: str) -> View:
+    return x if x.dtype is dtype else host.view(cast(host, x, dtype, argument), argument)
+
+
 def element_at(host: Host, x: View, position: int, argument: str) -> str:
     """`argument[i, j] = value`, for the element at a flat position."""
     index = tuple(map(int, np.unravel_index(position, x.shape)))

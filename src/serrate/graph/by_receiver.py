@@ -12,7 +12,7 @@ from collections.abc import Callable
 from serrate.base import dtypes
 from serrate.base.dtypes import FLOAT32, FLOAT64, INT64, DType, accumulator, real_part
 from serrate.base.view import Array
-from serrate.containers.casting import cast
+from serrate.containers.casting import as_dtype, cast
 from serrate.containers.ragged import Ragged
 from serrate.containers.sparse.pattern import Pattern
 from serrate.containers.values import common_dtype
@@ -29,7 +29,6 @@ from serrate.ragged import within
 from serrate.ragged.embedding import looked_up
 from serrate.ragged.rows import Rows
 from serrate.sparse.masked_products import row_dots
-from serrate.sparse.operands import as_dtype
 from serrate.sparse.products import means, weighted_rows
 
 _step = public("graph", labels=False)

@@ -8,13 +8,13 @@ from typing import Any
 from serrate.base import checks
 from serrate.base.dtypes import FLOAT64, real_part
 from serrate.base.view import Array, View
+from serrate.containers.casting import as_dtype
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
 from serrate.dispatch.lookup import host_of
 from serrate.graph import by_receiver
 from serrate.graph.edges import Edges, host_among, resolved
 from serrate.hosts.numpy.host import NUMPY
-from serrate.sparse.operands import as_dtype
 
 
 def _beside(edges: Any, *arrays: Any) -> Edges:

@@ -22,7 +22,7 @@ class Draft(NamedTuple):
         """The path to write. A part that comes after the run has ended is taken away again."""
         yield (path := part_in(self.folder, number))
         if isinstance(path, Url) and not exists(path.parent / _MARK):
-            path.call(path.fs.rm_file, path.key)
+            path.remove()
             raise FileNotFoundError(f"{self.folder} was removed while its parts were written")
 
 
@@ -39,5 +39,5 @@ def drafting(path: str, overwrite: bool) -> Iterator[Draft]:
             yield Draft(folder)
         except BaseException:  # else it goes last, or a repeated task might remove a needed part
             with contextlib.suppress(OSError):  # which would hide the run's own error
-                mark.call(mark.fs.rm_file, mark.key)
+                mark.remove()
             raise

@@ -108,7 +108,6 @@ class Parquets(_Tables):
                     groups, kind = self._surveyed(groups)
                 self._widen(name, kind, file.path)
                 self.groups.setdefault(name, []).extend(groups)
-        self.pieces, self.kind = self.groups[self.names[0]], self.kinds[0]
 
     def _held(self, file: ParquetFile, name: str) -> Held:
         column, wanted = file.columns[name], self._request.names
@@ -142,7 +141,7 @@ class Parquets(_Tables):
 
     @property
     def rows(self) -> int:
-        return sum(group.rows for group in self.pieces)
+        return sum(group.rows for group in self.groups[self.names[0]])
 
     def batches(self) -> Iterator[list[Any]]:
         for groups in zip(*self.groups.values()):

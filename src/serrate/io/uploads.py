@@ -33,10 +33,6 @@ def _move(old: Url, new: Url) -> None:
     new.call(old.fs.mv if renames else old.fs.cp_file, old.key, new.key)
 
 
-def _remove(url: Url) -> None:
-    url.call(url.fs.rm_file, url.key)
-
-
 def _each(function: Callable[[str], Any], names: Iterable[str]) -> None:
     pool = ThreadPoolExecutor(REQUESTS)
     try:
@@ -68,12 +64,12 @@ def writing(url: Url) -> Iterator[Any]:
     finally:
         if not is_direct:
             with contextlib.suppress(OSError):
-                _remove(draft)
+                draft.remove()
 
 
 def _discard(draft: Url) -> None:
     with contextlib.suppress(OSError):
-        _each(lambda name: _remove(draft / name), names_in(draft))
+        _each(lambda name: (draft / name).remove(), names_in(draft))
         if not draft.is_object_store:
             draft.call(draft.fs.rmdir, draft.key)
 
@@ -102,7 +98,7 @@ def writing_folder(url: Url) -> Iterator[Url]:
         _discard(draft)
         raise
     try:  # from here on, the draft may be the only copy
-        _each(lambda name: _remove(url / name), old)
+        _each(lambda name: (url / name).remove(), old)
         _each(lambda name: _move(draft / name, url / name), rest)
         _move(draft / first, url / first)
     except OSError as error:

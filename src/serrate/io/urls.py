@@ -60,6 +60,9 @@ class Url(str):
     def is_object_store(self) -> bool:
         return self.protocol in _OBJECT_STORES
 
+    def remove(self) -> None:
+        self.call(self.fs.rm_file, self.key)
+
     def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Every use of a store goes through here, so that no error shows a secret."""
         try:

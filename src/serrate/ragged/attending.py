@@ -9,7 +9,7 @@ from typing import Any
 from serrate.base import checks, dtypes
 from serrate.base.dtypes import INT32, DType, accumulator
 from serrate.base.view import Array, View
-from serrate.containers.casting import cast
+from serrate.containers.casting import as_dtype
 from serrate.containers.foreign import in_kind_of
 from serrate.containers.plans import Plan
 from serrate.dispatch import arguments
@@ -70,7 +70,7 @@ def attention(
     )
     if dtype.is_half and (fused := _by_the_host(how, queries, keys, values)) is not None:
         return in_kind_of(q, queries.per_element(fused))
-    floats = [_as(rows, how.dtype) for rows in (queries, keys, values)]
+    floats = [as_dtype(x.host, factor(x), how.dtype, x.argument) for x in (queries, keys, values)]
     if slopes is not None:
         floats.append(_for_each_query(queries, slopes, how.dtype))
     marks = _marks(queries, keys, seed) if how.dropout else ()
@@ -118,11 +118,6 @@ def _require_equal(first: int, second: int, what: str, of: str) -> None:
         raise ValueError(f"{of} must have equally many {what}, but have {first} and {second}")
 
 
-def _as(rows: Rows, dtype: DType) -> View:
-    view = factor(rows)
-    return view if view.dtype is dtype else rows.view(cast(rows.host, view, dtype, rows.argument))
-
-
 def _sides(window: Any, causal: bool) -> tuple[int, int]:
     if window is None:
         return FAR, 0 if causal else FAR
@@ -167,7 +162,7 @@ def _for_each_query(q: Rows, slopes: Any, dtype: DType) -> View:
     if tuple(given.shape) != (heads,):
         rule = f"one number for each of the {heads} heads of q"
         raise ValueError(f"slopes must have {rule}, but has shape {tuple(given.shape)}")
-    per_head = given.owner if given.dtype is dtype else cast(q.host, given, dtype, "slopes")
+    per_head = as_dtype(q.host, given, dtype, "slopes").owner
     in_rows = run_on(q.host, Concat(0), q.offsets.owner[:1], q.offsets.owner[-1:])
     return q.view(run_on(q.host, Broadcast(q.total, dtype), per_head[None], in_rows))
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from serrate.base.dtypes import DType, working_type
+from serrate.base.dtypes import working_type
 from serrate.base.view import View
-from serrate.containers.casting import cast
+from serrate.containers.casting import as_dtype
 from serrate.containers.values import common_dtype
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import host_of
@@ -45,15 +45,11 @@ def matmul(x: Any, weights: Any, *, bias: Any = None) -> Any:
         dtype = common_dtype(host, dtype, view.dtype)
     wide = working_type(dtype)
     held = host.held(wide)  # the primitive widens it further
-    operands = [_as(rows, view, held, argument) for argument, view in given.items()]
+    operands = [as_dtype(host, view, held, argument) for argument, view in given.items()]
     result = rows.view(
         run(host, RowProducts(wide, False, bias is not None), *operands, rows.offsets)
     )
-    return rows.per_element(_as(rows, result, dtype, "the result").owner)
-
-
-def _as(rows: Rows, view: View, dtype: DType, argument: str) -> View:
-    return view if view.dtype is dtype else rows.view(cast(rows.host, view, dtype, argument))
+    return rows.per_element(as_dtype(host, result, dtype, "the result").owner)
 
 
 def _operand(rows: Rows, obj: Any, argument: str) -> View:
@@ -61,5 +57,5 @@ def _operand(rows: Rows, obj: Any, argument: str) -> View:
     view = arguments.beside(rows.host, obj, argument)
     is_plain = isinstance(obj, arguments.SEQUENCES) and host_of(arguments.first_leaf(obj)) is None
     if is_plain and view.dtype.kind in ("int", "float") and rows.values.dtype.kind == "float":
-        return _as(rows, view, rows.values.dtype, argument)
+        return as_dtype(rows.host, view, rows.values.dtype, argument)
     return view

@@ -9,6 +9,7 @@ from typing import Any
 from serrate.base import checks
 from serrate.base.dtypes import INT64, DType, accumulator, real_part
 from serrate.base.view import Array, Arrays, View
+from serrate.containers.casting import as_dtype
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.sparse.pattern import Pattern
 from serrate.containers.values import common_dtype
@@ -21,7 +22,7 @@ from serrate.primitives.extremes import Extreme
 from serrate.primitives.reductions import LookUp
 from serrate.sparse import operands
 from serrate.sparse.neighbours import neighbours
-from serrate.sparse.operands import as_dtype, bilinear
+from serrate.sparse.operands import bilinear
 from serrate.sparse.windows import Window, window_of
 
 

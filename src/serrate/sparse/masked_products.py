@@ -7,6 +7,7 @@ from typing import Any
 
 from serrate.base.dtypes import DType, working_type
 from serrate.base.view import Array, Shape, View, Views
+from serrate.containers.casting import as_dtype
 from serrate.containers.plans import sent
 from serrate.containers.sparse.base import Sparse
 from serrate.dispatch import arguments
@@ -28,9 +29,9 @@ def row_dots(
 
     def real_dots(a: View, b: View, dtype: DType) -> Array:
         wide = working_type(dtype)
-        b = operands.as_dtype(host, b, wide, "b") if b.dtype.size > wide.size else b
+        b = as_dtype(host, b, wide, "b") if b.dtype.size > wide.size else b
         primitive = Dots(Sum(b.dtype, wide, True, True, known), heads)
-        result = run(host, primitive, b, operands.as_dtype(host, a, wide, "a"), *structure)
+        result = run(host, primitive, b, as_dtype(host, a, wide, "a"), *structure)
         return converted(runner(host), result, wide, dtype)
 
     return operands.bilinear(host, real_dots, a, b)

@@ -8,7 +8,7 @@ from typing import Any
 
 from serrate.base.dtypes import FLOAT64, DType, real_part
 from serrate.base.view import Array, View
-from serrate.containers.casting import cast
+from serrate.containers.casting import as_dtype
 from serrate.containers.sparse import native
 from serrate.containers.sparse.base import Sparse
 from serrate.containers.values import common_dtype
@@ -65,10 +65,6 @@ def real_dtype(x: Sparse) -> DType:
     if (dtype := x._host.view(x._values, "x").dtype).kind == "complex":
         raise TypeError(f"x must hold real numbers, but holds {dtype}")
     return dtype
-
-
-def as_dtype(host: Host, x: View, dtype: DType, argument: str) -> View:
-    return x if x.dtype is dtype else host.view(cast(host, x, dtype, argument), argument)
 
 
 def bilinear(host: Host, function: Callable[[View, View, DType], Array], x: View, y: View) -> Array:

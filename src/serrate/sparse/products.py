@@ -14,7 +14,7 @@ from serrate.base import checks
 from serrate.base.dtypes import FLOAT32, FLOAT64, DType, working_type
 from serrate.base.view import Array, Shape, View
 from serrate.containers import values
-from serrate.containers.casting import cast
+from serrate.containers.casting import as_dtype, cast
 from serrate.containers.sparse.base import Sparse, Unbuilt
 from serrate.containers.sparse.pattern import Pattern
 from serrate.dispatch.entry import public
@@ -30,7 +30,7 @@ from serrate.primitives.reductions import Sum
 from serrate.primitives.scatter import Scatter
 from serrate.sparse import operands
 from serrate.sparse.batches import Batches, batches_of
-from serrate.sparse.operands import as_dtype, bilinear
+from serrate.sparse.operands import bilinear
 from serrate.sparse.sparse_products import greatest_of_product, sparse_times_sparse
 
 

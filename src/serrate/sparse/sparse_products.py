@@ -9,6 +9,7 @@ import numpy as np
 from serrate.base import checks
 from serrate.base.dtypes import INT64, DType, accumulator, real_part
 from serrate.base.view import Array, Integers, Shape, View
+from serrate.containers.casting import as_dtype
 from serrate.containers.offsets import row_ids
 from serrate.containers.plans import running_sums, sent
 from serrate.containers.spans import count_spans
@@ -25,7 +26,7 @@ from serrate.primitives.reductions import LookUp
 from serrate.sparse import operands
 from serrate.sparse.batches import Batches, batches_of
 from serrate.sparse.greatest import greatest_entries, require_scalars
-from serrate.sparse.operands import as_dtype, bilinear
+from serrate.sparse.operands import bilinear
 
 
 def _product(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from serrate.base import checks, dtypes
 from serrate.base.dtypes import FLOAT32, FLOAT64, INT64, accumulator
 from serrate.base.view import Array, Integers, View
+from serrate.containers.casting import as_dtype
 from serrate.containers.foreign import is_ragged, to_ragged
 from serrate.containers.plans import running_sums
 from serrate.containers.ragged import Ragged
@@ -24,7 +25,6 @@ from serrate.dispatch.running import runner
 from serrate.hosts.host import Host
 from serrate.primitives.elementwise import converted
 from serrate.primitives.scatter import Scatter
-from serrate.sparse.operands import as_dtype
 from serrate.sparse.products import means
 
 FARTHEST_CELL = 2**62  # so that the distance between two fits in int64

@@ -26,9 +26,9 @@ from serrate.backends.cpu.kernels.attention_tiles import (
     room_at,
 )
 from serrate.backends.cpu.kernels.memory import clamp, row_of, span
+from serrate.backends.cpu.kernels.patterns import threads_for
 from serrate.backends.cpu.kernels.strided import clear, contiguous, index_vector, temporary
 from serrate.backends.cpu.kernels.tiles import Tiling, tiling_for
-from serrate.backends.cpu.runtime import launch, threads
 from serrate.backends.cpu.runtime.launch import kernel
 from serrate.backends.cpu.runtime.signature import Table, words
 from serrate.backends.views import require_length
@@ -156,7 +156,7 @@ def _launch(how: Scoring, arrays: dict[str, View], offsets: Views, roles: tuple[
         at = at._replace(lanes=at.square)
     nbytes = room_at(at, 0, max(q[2], v[2])).spare + at.pitch
     cost = q[0] * q[1] * (q[2] + v[2]) * (how.dtype.size + how.reach // 8)
-    seats = max(min(threads.get_num_threads(), cost // launch.BYTES_PER_THREAD), 1)
+    seats = threads_for(cost)
     memory = temporary((2 * LINE + seats * nbytes,), UINT8)
     for role in roles:
         side = -1 if role == "keys" else 1

@@ -19,7 +19,7 @@ from serrate.backends.cpu.compiler.intrinsics import (
 )
 from serrate.backends.cpu.compiler.lanes import lanes_of, load_lanes, multiply_add, store_lanes
 from serrate.backends.cpu.compiler.tuning import LINE
-from serrate.backends.cpu.kernels.costs import STEP_COST
+from serrate.backends.cpu.kernels.costs import PRODUCTS_PER_BYTE, STEP_COST
 from serrate.backends.cpu.kernels.memory import clamp, span
 from serrate.backends.cpu.kernels.patterns import first_above, threads_for
 from serrate.backends.cpu.kernels.strided import clear, contiguous, copy, index_vector, temporary
@@ -46,7 +46,6 @@ RUN = 64
 # Fetching rows this many pairs ahead saved a fifth at 32 channels. Narrower tiles lost by it.
 AHEAD = 16
 MOST_STRIPES = 32
-PRODUCTS_PER_BYTE = 8  # the multiplications that take as long as copying a byte
 
 
 class Form(NamedTuple):

@@ -7,6 +7,7 @@ from serrate.base.view import View
 STEP_COST = 16  # one step of a scalar loop
 JUMP_COST = 64  # a random access
 ROW_COST = 128  # starting a row: mostly two mispredicted branches
+PRODUCTS_PER_BYTE = 8  # the multiplications that take as long as copying a byte
 
 
 def by_elements(offsets: View, total: int, each: int) -> tuple[int, int]:

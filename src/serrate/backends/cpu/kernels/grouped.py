@@ -14,6 +14,7 @@ from serrate.backends.cpu.compiler.intrinsics import (
 )
 from serrate.backends.cpu.compiler.lanes import lanes_of, load_lanes, store_lanes
 from serrate.backends.cpu.compiler.tuning import LINE
+from serrate.backends.cpu.kernels.costs import PRODUCTS_PER_BYTE
 from serrate.backends.cpu.kernels.memory import clamp, rows_across, span, span_within
 from serrate.backends.cpu.kernels.strided import clear, contiguous, index_vector
 from serrate.backends.cpu.kernels.tiles import (
@@ -168,8 +169,8 @@ def _outer_sums(
 
 
 def _cost(total: int, matrices: View) -> int:
-    """Eight multiplications take as long as copying a byte, and each matrix is read or written."""
-    return total * matrices.shape[1] * matrices.shape[2] // 8 + matrices.nbytes
+    """The multiplications, and each matrix is read or written."""
+    return total * matrices.shape[1] * matrices.shape[2] // PRODUCTS_PER_BYTE + matrices.nbytes
 
 
 def row_products(primitive: RowProducts, inputs: Views, outputs: Views) -> None:
