@@ -51,6 +51,7 @@ class View:
     """Address, shape, dtype and byte strides (`None` if C-contiguous). Keeps `owner` alive."""
 
     __slots__ = ("address", "dtype", "owner", "shape", "strides")
+    longest: int | None = None
 
     def __init__(
         self, address: int, shape: Shape, strides: Shape | None, dtype: DType, owner: Array
@@ -78,6 +79,13 @@ class View:
     def moved(self, nbytes: int, shape: Shape, strides: Shape) -> View:
         """Another view of the same memory, for kernels: its owner stays as it is."""
         return View(self.address + nbytes, shape, strides, self.dtype, self.owner)
+
+    def of_rows(self, longest: int | None) -> View:
+        """As a container's offsets, whose rows hold all its values and none more than `longest`.
+
+        Only a device's view notes that, as to look would wait. They may have been edited since.
+        """
+        return self
 
     def place(self) -> tuple[int, int]:
         """Which memory the addresses are in, and where in that they count from."""
@@ -150,7 +158,7 @@ class View:
 class DeviceView(View):
     """Of memory that this processor cannot read: `fetch(owner)` copies it, and waits for it."""
 
-    __slots__ = ("fetch",)
+    __slots__ = ("fetch", "longest")
 
     def __init__(
         self,
@@ -162,7 +170,11 @@ class DeviceView(View):
         fetch: Callable[[Array], NDArray[Any]],
     ) -> None:
         super().__init__(address, shape, strides, dtype, owner)
-        self.fetch = fetch
+        self.fetch, self.longest = fetch, None
+
+    def of_rows(self, longest: int | None) -> View:
+        self.longest = longest
+        return self
 
     def index_at(self, i: int) -> int:
         return int(self.fetch(self.owner[i]))

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 from serrate.base import dtypes
 from serrate.base.dtypes import FLOAT64, DType
-from serrate.base.errors import named
+from serrate.base.errors import USER_ERRORS, label, named
 from serrate.base.view import Array, View
 from serrate.containers import casting
+from serrate.containers.sparse.base import Sparse
 from serrate.dispatch.entry import public
 from serrate.dispatch.running import run
 from serrate.elementwise import steps
@@ -58,6 +59,14 @@ def _unary(function: Function) -> Unary:
         return host.run(primitive, (values,))[0]
 
     def operator(x: Any, name: str | None = None) -> Any:
+        if name is None and isinstance(x, Sparse) and (host := x._host):
+            try:  # the usual call, in the fewest steps
+                values = host.view(x._values, "x")
+                if primitive := for_floats.get(values.dtype):
+                    return x._of(x._pattern, host.run(primitive, (values,))[0], x._shape)
+            except USER_ERRORS as error:
+                label(error, function.name)
+                raise
         if type(x) is Traced:
             return x.then(function.name)
         return map_stored(function.name, name, x, on_values)

@@ -60,9 +60,9 @@ def pin_checkpoints() -> None:
     They repeat it in the backward pass, after the block or on another thread. They restore a fixed
     list of settings and have no hook for more, so they are found on the stack.
     """
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(2)  # the caller is one of ours
     while frame is not None:
-        if found := _repeater(frame):
+        if frame.f_code.co_name in ("forward", "checkpoint") and (found := _repeater(frame)):
             function = getattr(*found, None)
             if getattr(function, "func", None) is _call_on:
                 return  # it is pinned already, and so are those around it

@@ -71,7 +71,7 @@ class Host(Memory, Types, Transfers, Operations, Tracing, Autograd):
             return self._default or self.backend
         if self.has_checkpoints:
             pin_checkpoints()
-        return self.backend_named(name)
+        return self._backends.get(name) or self.backend_named(name)
 
     @abstractmethod
     def _backend(self, name: str) -> Backend: ...

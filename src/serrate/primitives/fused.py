@@ -40,6 +40,20 @@ class PoolRows(Fused):
         return cell_per_row(inputs[0], inputs[1], self.dtype)
 
 
+class BagSums(Fused):
+    """`(table, offsets, ids, [weights])` to each row's sum of `table[ids]`, in float32 or float64.
+
+    It is declined if an id is out of range, so that a kernel may check them as it adds.
+    """
+
+    def results(self, inputs: Views) -> Specs:
+        return cell_per_row(inputs[0], inputs[1], inputs[0].dtype)
+
+
+class BagMeans(BagSums):
+    """The same without weights, to each row's mean, or 0 if it is empty."""
+
+
 class PoolById(Fused):
     """`(values, ids)` to `count` "sum", "mean", "max" or "min" of real scalars, as `dtype`."""
 

@@ -5,20 +5,23 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from serrate.base import checks, dtypes
+from serrate.base import checks
+from serrate.base.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from serrate.base.tracing import is_symbol
-from serrate.base.view import Array, View
+from serrate.base.view import Array, Arrays, TracedView, View
 from serrate.containers.casting import cast
-from serrate.containers.foreign import in_kind_of, to_batch
+from serrate.containers.foreign import in_kind_of, is_ragged, to_batch
 from serrate.containers.masks import kept_elements
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import TracedPlanner, planner
 from serrate.containers.ragged import Ragged
 from serrate.dispatch import arguments
 from serrate.dispatch.entry import public
+from serrate.dispatch.lookup import host_of
 from serrate.dispatch.running import run
 from serrate.hosts.host import Host
 from serrate.primitives.extremes import Extreme
+from serrate.primitives.fused import BagMeans, BagSums
 from serrate.primitives.reductions import LookUp, Sum
 from serrate.primitives.verdicts import OUT_OF_RANGE
 from serrate.ragged.rows import Rows
@@ -26,6 +29,7 @@ from serrate.ragged.sparse_gradients import SparseLookUp, SparseSum
 from serrate.ragged.sums import finished, row_means, weighted_sums
 
 MODES = ("sum", "mean", "max")
+_FUSED = {"sum": BagSums(), "mean": BagMeans()}
 
 
 def _checked_ids(host: Host, rows: Rows, count: int) -> View:
@@ -34,7 +38,7 @@ def _checked_ids(host: Host, rows: Rows, count: int) -> View:
     if host.is_traced(ids.owner) or not rows.level._rows.is_checked:  # the kernels bound them
         return rows.view(rows.used(TracedPlanner(host).read(ids.owner), -1))
     as_coordinates = host.view(host.sliced(ids.owner, None), "ids")
-    narrow = ids.dtype in (dtypes.INT32, dtypes.INT64)
+    narrow = ids.dtype in (INT32, INT64)
     if (
         not narrow
         or host.chosen_backend().coordinates_verdict(as_coordinates, (count,)) == OUT_OF_RANGE
@@ -45,13 +49,28 @@ def _checked_ids(host: Host, rows: Rows, count: int) -> View:
             raise IndexError(
                 f"ids must be from 0 to {count - 1}, the table's last row, but {where_}"
             )
-    return ids if narrow else host.view(cast(host, ids, dtypes.INT64, "ids"), "ids")
+    return ids if narrow else host.view(cast(host, ids, INT64, "ids"), "ids")
+
+
+def _at_once(rows: Rows, cells: View, mode: str, weights: Any) -> Arrays:
+    """The result from one fused kernel, or `()`."""
+    host, ids, inputs = rows.host, rows.values, [cells, rows.offsets, rows.values]
+    is_plain = cells.dtype in (FLOAT32, FLOAT64) and ids.dtype in (INT32, INT64)
+    if not is_plain or len(ids.shape) != 1 or not rows.level._rows.is_checked:
+        return ()
+    if weights is not None:
+        if host_of(weights) is not host or is_ragged(weights) or not host.is_dense(weights):
+            return ()
+        inputs.append(scales := host.view(weights, "weights"))
+        if type(scales) is TracedView or (scales.shape, scales.dtype) != (ids.shape, cells.dtype):
+            return ()
+    return host.run(_FUSED[mode], inputs)
 
 
 def _without(rows: Rows, picks: View, weights: Any, padding_id: int) -> tuple[Rows, View, Any]:
     """The rows, their ids and their weights, less the padding."""
     host, offsets = rows.host, rows.offsets.owner
-    ids = rows.converted(picks.owner, host.held(dtypes.INT64))
+    ids = rows.converted(picks.owner, host.held(INT64))
     keep = host.compute(operator.ne, ids, planner(host, ids).number(padding_id))
     if weights is not None:
         scales = rows.beside_elements(weights, "weights").owner
@@ -77,6 +96,19 @@ def looked_up(
     else:
         result = run(host, Extreme(mode, dtype), cells, rows.offsets, picks)
     return finished(rows, result, dtype, empty, holds_zero=mode in ("sum", "mean"))
+
+
+def _in_steps(
+    rows: Rows, cells: View, mode: str, weights: Any, sparse: bool, padding_id: int | None
+) -> Array:
+    picks = _checked_ids(rows.host, rows, count := cells.shape[0])
+    if padding_id is not None:
+        padding_id = checks.integer(padding_id, "padding_id")
+        if padding_id < 0 or (not is_symbol(count) and padding_id >= count):
+            rule = f"from 0 to {count - 1}, the table's last row"
+            raise IndexError(f"padding_id must be {rule}, but is {padding_id}")
+        rows, picks, weights = _without(rows, picks, weights, padding_id)
+    return looked_up(rows, cells, picks, mode, weights, 0, sparse)
 
 
 @public("embedding_bag")
@@ -115,12 +147,8 @@ def embedding_bag(
     if rows.host.name == "numpy":
         rows = Rows(rows.whole._on(host), "ids")
     arguments.require_one_host(rows.host, host, "ids", "table")
-    picks = _checked_ids(host, rows, count := cells.shape[0])
-    if padding_id is not None:
-        padding_id = checks.integer(padding_id, "padding_id")
-        if padding_id < 0 or (not is_symbol(count) and padding_id >= count):
-            rule = f"from 0 to {count - 1}, the table's last row"
-            raise IndexError(f"padding_id must be {rule}, but is {padding_id}")
-        rows, picks, weights = _without(rows, picks, weights, padding_id)
-    pooled = looked_up(rows, cells, picks, mode, weights, 0, sparse)
+    if padding_id is None and mode in _FUSED and (made := _at_once(rows, cells, mode, weights)):
+        pooled = rows.per_row(made[0])
+    else:
+        pooled = _in_steps(rows, cells, mode, weights, sparse, padding_id)
     return in_kind_of(ids, pooled) if host.name == "numpy" else pooled

@@ -53,7 +53,7 @@ def prepared_operator(
             is_plain = type(x) is Ragged and type(x._values) is not Ragged
             if is_plain and (rows := x._rows).longest is not None:
                 host = rows.host
-                inputs = host.view(x._values, "x"), host.view(rows.array, "x")
+                inputs = host.view(x._values, "x"), host.view(rows.array, "x").of_rows(rows.longest)
                 if results := launch(host, inputs, args, options):
                     return Ragged._of(results[0], rows) if keeps_rows else results[0]
             return in_kind_of(x, function(x, *args, **options))
@@ -72,7 +72,8 @@ class Rows:
         self.whole, self.given, self.argument = to_ragged(obj, argument), obj, argument
         self.level, self.host = self.whole._levels()[-1], self.whole._host
         self.values = self.host.view(self.level._values, argument)
-        self.offsets = self.host.view(self.level._rows.array, argument)
+        rows = self.level._rows
+        self.offsets = self.host.view(rows.array, argument).of_rows(rows.longest)
 
     @property
     def total(self) -> int:

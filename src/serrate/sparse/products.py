@@ -56,7 +56,7 @@ def weighted_rows(
 ) -> Array:
     """For each row, its weights times the rows `ids` of `table`."""
     host = pattern.host
-    structure = host.view(pattern.structure[0], "x"), host.view(ids, "x")
+    structure = host.view(pattern.structure[0], "x").of_rows(pattern.longest), host.view(ids, "x")
     if reduce == "sum" and (dtype := table.dtype) is weights.dtype and dtype in (FLOAT32, FLOAT64):
         return host.run(Sum(dtype, dtype, True, True, known), (table, weights, *structure))[0]
     if reduce == "max" and "complex" in (weights.dtype.kind, table.dtype.kind):

@@ -19,7 +19,7 @@ from serrate.backends.portable.operators import (
     piece_length,
 )
 from serrate.backends.views import require_length
-from serrate.base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
+from serrate.base.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from serrate.base.view import Array, Arrays, View, Views
 from serrate.primitives.reductions import Sum, Terms
 
@@ -49,14 +49,6 @@ class Panel(NamedTuple):
     columns: slice
     table: Array
     ids: Array
-
-
-class Pieces(NamedTuple):
-    """The `used` elements in bags. With `firsts`, row `r` is the inner bags from `firsts[r]`."""
-
-    used: slice
-    offsets: Array
-    firsts: Array
 
 
 def element_count(terms: Terms[View]) -> int:
@@ -114,24 +106,31 @@ def panels(
             yield Panel(head, columns, xp.packed(part, dtype), None if gathers else ids)
 
 
-def _span_of_short_rows(offsets: View, total: int) -> slice | None:
-    """The elements in use, unless a row is long or the offsets, in main memory, are bad."""
-    given = offsets.as_numpy(f"u{offsets.dtype.size}")  # so that a fall or a minus is too large
-    limit = min(total, offsets.dtype.bounds[1])
-    is_plain = given.max() <= limit and (given[1:] - given[:-1]).max() <= PIECE
-    return slice(int(given[0]), int(given[-1])) if is_plain else None
+def short_rows(xp: BagOperators, given: View, total: int) -> Array | None:
+    """Offsets that `bags` can take as they are: those of short rows that hold all the elements."""
+    if xp.is_near:
+        found = given.as_numpy(f"u{given.dtype.size}")  # so that a fall or a minus is too large
+        lengths = found[1:] - found[:-1]
+        # With the caches cold after a large call, `max` takes far longer to start than `argmax`.
+        ends = found.item(0), found.item(-1), found.item(found.argmax())
+        is_short = ends == (0, total, total) and lengths.item(lengths.argmax()) <= PIECE
+        is_usable = given.strides is None and (given.dtype is INT64 or given.dtype is INT32)
+        return given.owner if is_short and is_usable else None
+    if given.longest is None or given.longest > PIECE:
+        return None
+    offsets = xp.in_order(xp.indices_for(given, total), total)
+    offsets[:1], offsets[-1:] = 0, total
+    return offsets
 
 
-def _pieces(xp: BagOperators, given: View, total: int) -> Pieces:
-    """A device's rows are always cut, since to look for a long one would wait for it.
+def _pieces(xp: BagOperators, given: View, total: int) -> tuple[Array, Array]:
+    """The offsets of bags. If there are also `firsts`, row `r` is the inner bags from `firsts[r]`.
 
-    That also shares a long row among a GPU's threads. The first piece and the last are the elements
-    that are in no row.
+    Rows are cut unless they are known to be short. That also shares a long row among a GPU's
+    threads. The first piece and the last are the elements that are in no row.
     """
-    if xp.is_near and (used := _span_of_short_rows(given, total)):
-        offsets = xp.indices_for(given, total)
-        is_fit = not used.start and given.strides is None
-        return Pieces(used, offsets if is_fit else offsets - used.start, None)
+    if (offsets := short_rows(xp, given, total)) is not None:
+        return offsets, None
     offsets, length = xp.in_order(xp.indices(given), total), piece_length(total)
     cuts = xp.module.clip(xp.arange(1, total // length + 1) * length, offsets[:1], offsets[-1:])
     # The two are merged by their ranks in each other, as CuPy's sort may wait for the device.
@@ -140,19 +139,18 @@ def _pieces(xp: BagOperators, given: View, total: int) -> Pieces:
     bounds[1:][firsts] = offsets
     bounds[1:][xp.arange(0, len(cuts)) + xp.count_up_to(offsets, cuts)] = cuts
     bounds[:1], firsts[-1:] = 0, len(bounds) - 3  # the last row takes the empty pieces at its end
-    return Pieces(slice(None), bounds, firsts)
+    return bounds, firsts
 
 
 def reduced(xp: BagOperators, op: str, terms: Terms[View], dtype: DType) -> Array:
     """A matrix of each row's "sum", "max" or "min", for terms that `can_fuse`."""
     total, weights, heads = element_count(terms), None, _heads(terms)
-    used, offsets, firsts = _pieces(xp, terms.offsets, total)
+    offsets, firsts = _pieces(xp, terms.offsets, total)
     if terms.weights:
         require_length(terms.weights, total)
-        weights = xp.read(terms.weights).reshape(total, heads)[used]
+        weights = xp.read(terms.weights).reshape(total, heads)
     results, gathers = [], op != "sum"
     for head, _, table, ids in panels(xp, terms, dtype, heads, gathers, takes_any_id=xp.is_near):
-        table, ids = (table[used], None) if ids is None else (table, ids[used])
         scales = None if weights is None else xp.packed(weights[:, head], dtype)
         result = xp.bags(op, table, ids, scales, offsets)
         results.append(result if firsts is None else xp.bags(op, result[1:-1], None, None, firsts))

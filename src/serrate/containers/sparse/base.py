@@ -181,7 +181,7 @@ class Sparse(Valued):
         pattern = self._pattern
         structure = tuple(self._moved(array, host, device) for array in pattern.structure)
         if structure[0] is not pattern.structure[0]:
-            pattern = Pattern(host, structure, pattern.sizes)
+            pattern = Pattern(host, structure, pattern.sizes, pattern.longest)
         return self._of(pattern, self._moved(self._values, host, device), self._shape)
 
     @public("to_native")

@@ -184,7 +184,7 @@ class Csr(Sparse):
             offsets, columns = flat.structure
         elif copy:
             offsets, columns = copied(host, offsets), copy.owner
-        self._pattern = Pattern(host, (offsets, columns), sizes)
+        self._pattern = Pattern(host, (offsets, columns), sizes, longest)
         self._host, self._values = host, values
 
     @staticmethod

@@ -30,7 +30,8 @@ class Pattern:
     """Canonical `(indices,)` or `(offsets, columns)` within `sizes`, the sparse axes.
 
     A row is an index along all axes but the last. Containers that differ only in their values
-    share one pattern, and so its caches. A traced pattern keeps none.
+    share one pattern, and so its caches. A traced pattern keeps none. No row has more entries than
+    `longest`, if that is known.
     """
 
     __slots__ = (
@@ -41,15 +42,19 @@ class Pattern:
         "_snapshot",
         "_swapped",
         "host",
+        "longest",
         "maps",
         "sizes",
         "structure",
     )
 
-    def __init__(self, host: Host, structure: tuple[Array, ...], sizes: Shape) -> None:
+    def __init__(
+        self, host: Host, structure: tuple[Array, ...], sizes: Shape, longest: int | None = None
+    ) -> None:
         self.host = host
         self.structure = structure
         self.sizes = sizes
+        self.longest = longest
         self._by_column: Transposition | None = None
         self._compressed: Pattern | None = None
         self._places: dict[Shape, Array] = {}

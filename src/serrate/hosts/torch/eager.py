@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from serrate.backends.portable.scatter import scatter
 from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Memory
 from serrate.base.view import Array, Arrays, View, Views, beside
-from serrate.hosts.torch import fused, layers, moves, unary
+from serrate.hosts.torch import fused, layers, moves, sums, unary
 from serrate.hosts.torch.operators import TorchOperators
 from serrate.primitives.blocks import Split
 from serrate.primitives.elementwise import Map
@@ -98,8 +99,14 @@ class EagerOperators(TorchOperators, BagOperators):
 
 
 class TorchPortable(Portable):
-    """With a short way for the unary functions."""
+    """With short ways for plain calls, where the general steps would rival the operator's time."""
+
+    def __init__(self, xp: EagerOperators) -> None:
+        super().__init__(xp)
+        self._short_ways: dict[type, Any] = {Map: unary.at_once}
+        if Sum in xp.own:
+            self._short_ways |= {kind: partial(way, xp) for kind, way in sums.WAYS.items()}
 
     def make(self, memory: Memory, primitive: Primitive, inputs: Views) -> Arrays:
-        at_once = type(primitive) is Map and unary.at_once(primitive, inputs)
-        return at_once or super().make(memory, primitive, inputs)
+        way = self._short_ways.get(type(primitive))
+        return (way and way(primitive, inputs)) or super().make(memory, primitive, inputs)

@@ -13,6 +13,7 @@ from serrate.backends.cpu.compiler.lanes import (
 )
 from serrate.backends.cpu.kernels.accumulation import reduced
 from serrate.backends.cpu.kernels.bands import band_for, sum_by_bands
+from serrate.backends.cpu.kernels.checks import coordinates_verdict
 from serrate.backends.cpu.kernels.costs import by_rows
 from serrate.backends.cpu.kernels.gathers import gathering
 from serrate.backends.cpu.kernels.layout import Layout, Reading
@@ -35,7 +36,9 @@ from serrate.base.dtypes import (
 )
 from serrate.base.view import View, Views
 from serrate.primitives.extremes import Extreme, GreatestProduct
+from serrate.primitives.fused import BagSums, Declined
 from serrate.primitives.reductions import Sum, Terms, plain
+from serrate.primitives.verdicts import OUT_OF_RANGE
 
 # How many elements ahead to fetch ids and weights. It made short rows of scalars 25% faster.
 INDICES_AHEAD = 256
@@ -99,6 +102,14 @@ def sum_(primitive: Sum, inputs: Views, outputs: Views) -> None:
     if len(inputs) == 2:
         return pool_rows("sum", outputs[0], contiguous(inputs[0]), index_vector(inputs[1], 1))
     reduce("sum", outputs[0], primitive.named(inputs), primitive.gate, primitive.ids_rise)
+
+
+def bag_sums(primitive: BagSums, inputs: Views, outputs: Views) -> None:
+    table, offsets, ids, *weights = inputs
+    as_coordinates = ids.moved(0, (1, *ids.shape), (0, *ids.steps()))
+    if coordinates_verdict(as_coordinates, table.shape[:1]) == OUT_OF_RANGE:
+        raise Declined
+    reduce("sum", outputs[0], Terms(table, weights[0] if weights else None, offsets, ids, ()))
 
 
 def extreme(primitive: Extreme, inputs: Views, outputs: Views) -> None:
