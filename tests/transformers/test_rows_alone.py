@@ -185,3 +185,17 @@ def test_autocast():
         (flat,) = model(**inputs(model, ROWS)).logits
     expected = torch.cat(alone("llama"))
     assert (flat - expected).norm() < 0.05 * expected.norm()
+
+
+@pytest.mark.parametrize(("kind", "side"), [("bert", None), ("llama", None), ("llama", "left")])
+@torch.no_grad()
+def test_self_attention_is_offered_to_the_hosts_fused_operator(kind, side, monkeypatch):
+    offered = []
+
+    def own_attention(host, how, views, longest):
+        offered.append((views[-1].owner.diff().tolist(), longest))
+
+    monkeypatch.setattr("serrate.hosts.torch.host.Torch.own_attention", own_attention)
+    model = built(kind).half()
+    model(*padded(ROWS, side)) if side else model(**inputs(model, ROWS))
+    assert offered == [(LENGTHS, max(LENGTHS))] * 2

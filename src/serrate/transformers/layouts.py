@@ -110,5 +110,12 @@ def layouts(mask: Mask, query: Any, key: Any, options: Mapping[str, Any]) -> tup
             found = f"{queries} queries meet {keys} keys; pass use_cache=False"
             raise ValueError(f"position_ids start again within a line of the batch, but {found}")
         query_ends = key_ends = np.union1d(query_ends, np.flatnonzero(starts))
-    device = query.device
-    return _layout(query_ends, mask.queries, device), _layout(key_ends, mask.keys, device)
+    own = _layout(query_ends, mask.queries, query.device)
+    # torch's fused attention serves only queries and keys that share their offsets.
+    if np.array_equal(query_ends, key_ends) and _are_equal(mask.queries, mask.keys):
+        return own, own
+    return own, _layout(key_ends, mask.keys, query.device)
+
+
+def _are_equal(a: Flags | None, b: Flags | None) -> bool:
+    return a is b if a is None or b is None else np.array_equal(a, b)
