@@ -98,6 +98,8 @@ def test_weights(read):
     features, labels, _, _ = found
     assert (labels.tolist(), found.weights.tolist()) == ([1, 0, 5], [0.5, 2, 1])
     assert features.to_dense().tolist() == [[0, 3, 0, 6], [0, 0, 7, 0], [0] * 4]
+    assert found._replace(labels=labels * 2).weights.tolist() == [0.5, 2, 1]
+    assert found._replace(weights=None).weights is None
     assert (read("1 1:1").weights, read("", weighted=True).weights.tolist()) == (None, [])
     with pytest.raises(ValueError, match="both weighted and multilabel"):
         read("1:1", weighted=True, multilabel=True)

@@ -37,6 +37,14 @@ class Libsvm(_Fields):
 
     weights: NDArray[np.float64] | None = None
 
+    def _replace(self, /, **fields: Any) -> Libsvm:
+        weights = fields.pop("weights", self.weights)
+        changed = super()._replace(**fields)
+        changed.weights = weights
+        return changed
+
+    __replace__ = _replace  # for `copy.replace`
+
 
 class _Part(NamedTuple):
     lengths: NDArray[Any]
