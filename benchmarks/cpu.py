@@ -94,8 +94,8 @@ def sections(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
         printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
         yield "Scaling, in a process without torch", printed.stdout.strip()
     if "devices" in options.parts:
-        for backend in ("opencl", "portable"):
-            command = [sys.executable, "-m", "benchmarks", "--device", backend, "--rounds", "5"]
+        for backend, count in (("opencl", "5"), ("portable", str(rounds))):
+            command = [sys.executable, "-m", "benchmarks", "--device", backend, "--rounds", count]
             printed = subprocess.run(
                 command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True
             )

@@ -32,7 +32,7 @@ class Variant:
 class Sides:
     ours: Call
     peers: dict[str, Call]
-    limit: Call | None = None  # a threaded copy or fill of the same bytes, into fresh memory
+    limit: Call | None = None  # a threaded copy or fill of the same bytes, with no allocation
     into: Callable[[Any], Any] | None = None  # ours, with `out=`
     tolerance: tuple[float, float] | None = None  # relative and absolute
 
@@ -45,13 +45,10 @@ class Workload:
     varied: bool = False  # whether it is also measured under the other conditions
 
 
-def _fresh(like: Any) -> Any:
-    return torch.from_numpy(np.empty(like.shape, like.dtype))  # NumPy asks for huge pages
-
-
 def copy_limit(*arrays: Any) -> Call:
-    sources = [torch.from_numpy(array) for array in arrays]
-    return lambda: [_fresh(array).copy_(source) for array, source in zip(arrays, sources)]
+    """Into memory that is kept, as the pool's is. NumPy asks for huge pages."""
+    pairs = [(torch.from_numpy(np.empty(x.shape, x.dtype)), torch.from_numpy(x)) for x in arrays]
+    return lambda: [target.copy_(source) for target, source in pairs]
 
 
 def runnable(peers: dict[str, Call], dtype: Any) -> dict[str, Call]:
@@ -112,9 +109,7 @@ def padding_sides(values: Any, offsets: Any, length: int, variant: Variant) -> S
     else:
         ours = functools.partial(sr.ragged.pad, sr.Ragged(data, lod), length, overlong="keep_first")
 
-    def fill() -> Any:
-        return torch.from_numpy(np.empty(shape, values.dtype)).fill_(1)
-
+    fill = functools.partial(torch.from_numpy(np.empty(shape, values.dtype)).fill_, 1)
     return Sides(ours, runnable(peers, values.dtype), fill, lambda out: ours(out=out))
 
 
