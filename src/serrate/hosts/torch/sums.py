@@ -52,10 +52,12 @@ def _added(
             picks = torch.arange(total, dtype=ends.dtype, device=ends.device)
         elif xp.is_near:  # the CPU's kernel checks each id
             picks = ids.owner
+        elif checks_ids:
+            least, most = torch.stack((picks := ids.owner).aminmax()).tolist()
+            if least < 0 or most >= count:
+                return ()
         else:
             picks = ids.owner.clamp(0, count - 1)
-            if checks_ids and not torch.equal(picks, ids.owner):
-                return ()
         ends = ends if ends.dtype is picks.dtype else ends.to(picks.dtype)
         options = False, _MODES[op], False, weights and _detached(weights), True
         return (torch.embedding_bag(_detached(table), picks, ends, *options)[0],)
