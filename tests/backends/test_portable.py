@@ -412,7 +412,11 @@ def cusparse(sp, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_cupy_hands_cusparse_only_canonical_matrices(dtype, cusparse, rng, small_steps):
+@pytest.mark.parametrize("longest", [None, 1], ids=["two stages", "one"])
+def test_cupy_hands_cusparse_only_canonical_matrices(
+    longest, dtype, cusparse, rng, small_steps, monkeypatch
+):
+    monkeypatch.setattr("serrate.base.view.View.longest", longest)  # as a device's view notes it
     arrays = _operands(rng, 5, 12, 20, 9, dtype)
     arrays[2:] = (x.round() for x in arrays[2:])
     expected = {name: call() for name, call in _products(*arrays).items()}

@@ -52,7 +52,7 @@ def _operators_of(call):
     names = []
     with watched(lambda name, arguments, results: names.append(name)):
         call()
-    return [name for name in names if name]
+    return [name for name in names if name not in ("", "detach")]
 
 
 @each_place
@@ -134,3 +134,26 @@ def test_rows_that_were_planned_or_have_unused_values(where, rng, torch):
     with placed(where):
         for found, wanted in zip(results(on("torch", values)), expected):
             np.testing.assert_allclose(found.numpy(), wanted, 1e-12, 1e-12)
+
+
+@each_place
+def test_a_parameter_takes_the_same_operators_as_a_tensor(where, rng, torch):
+    tensors = [on("torch", x) for x in _arrays(rng, [0, 2, 5])]
+    trained = [*tensors[:2], *map(torch.nn.Parameter, tensors[2:])]
+    with placed(where), torch.no_grad():
+        for plain, call in zip(_every_call(tensors), _every_call(trained)):
+            assert _operators_of(call) == _operators_of(plain)
+            assert type(call()) is torch.Tensor
+
+
+@each_place
+@pytest.mark.parametrize("which", range(5))
+def test_a_subclass_gives_a_plain_result_that_may_be_changed(which, where, rng, torch):
+    arrays = _arrays(rng, [0, 2, 5])
+    tensors = [on("torch", x).requires_grad_(x.dtype.kind == "f") for x in arrays]
+    tensors[which] = tensors[which].as_subclass(type("Marked", (torch.Tensor,), {}))
+    with placed(where):
+        for call, expected in zip(_every_call(tensors), _every_call(arrays)):
+            np.testing.assert_allclose(to_numpy(call().mul_(2).detach()), 2 * expected(), 0, 1e-5)
+        with torch.no_grad():
+            assert type(_every_call(tensors)[0]()) is torch.Tensor

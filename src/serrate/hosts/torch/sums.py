@@ -18,10 +18,11 @@ from serrate.primitives.fused import BagMeans, BagSums, PoolRows
 from serrate.primitives.reductions import Sum
 
 _MODES = {"sum": 0, "mean": 1}
+_PLAIN = torch.Tensor, torch.nn.Parameter  # any other subclass would pass its type to the result
 
 
 def _is_vector(view: View, length: int) -> bool:
-    return view.shape == (length,) and view.strides is None and type(view.owner) is torch.Tensor
+    return view.shape == (length,) and view.strides is None and type(view.owner) in _PLAIN
 
 
 def _detached(view: View) -> Array:
@@ -33,12 +34,13 @@ def _added(
     weights: View | None = None, checks_ids: bool = False,
 ) -> Arrays:  # fmt: skip
     dtype, shape = table.dtype, table.shape
-    if len(shape) != 2 or table.strides or type(table.owner) is not torch.Tensor:
+    if len(shape) != 2 or table.strides or type(table.owner) not in _PLAIN:
         return ()
     (count, width), rows, total = shape, offsets.shape[0] - 1, (ids or table).shape[0]
     is_plain = (
         (dtype is FLOAT32 or dtype is FLOAT64)
         and width > 1
+        and type(offsets.owner) in _PLAIN
         and 0 < count < MOST > total > 0
         # A larger result needs a check that there is room.
         and 0 < rows * width * dtype.size < CHECKED_BYTES
