@@ -142,7 +142,7 @@ def test_a_mask_of_many_tiles(rng, set_threads):
 @pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
 def test_streamed_results_equal_a_loop(dtype, rng, set_threads, monkeypatch):
     monkeypatch.setattr(streaming, "STREAMED_FROM", 1)
-    monkeypatch.setattr(streaming, "_is_zen", lambda: True)
+    monkeypatch.setattr(streaming, "is_zen", lambda: True)
     for trial, cell in enumerate([(), (3,), (300,), ()]):
         set_threads(1 + trial)
         offsets = random_offsets(rng, 40, 60)
@@ -162,7 +162,7 @@ def test_streamed_functions_give_the_same_bits(rng, set_threads, monkeypatch):
     calls = sr.sparse.sin, sr.sparse.isnan, lambda x: sr.sparse.cast(x, "int8")
     plain = [call(x).values for call in calls]
     monkeypatch.setattr(streaming, "STREAMED_FROM", 1)
-    monkeypatch.setattr(streaming, "_is_zen", lambda: True)
+    monkeypatch.setattr(streaming, "is_zen", lambda: True)
     set_threads(3)
     for call, expected in zip(calls, plain):
         assert_same(call(x).values, expected)

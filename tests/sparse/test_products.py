@@ -46,6 +46,7 @@ def test_bands_give_the_same_product(cell, rng, set_threads, monkeypatch):
     x = sr.concat([x] * 15)
     y = rng.standard_normal((600, *cell)).astype("float32")
     monkeypatch.setattr(machine, "cache", lambda: y.nbytes // 3)
+    monkeypatch.setattr("serrate.backends.cpu.kernels.bands.ON_ZEN_FROM", 0)
     launched, launch = [], reductions.sum_by_bands
     monkeypatch.setattr(reductions, "sum_by_bands", lambda *a: launched.append(1) or launch(*a))
     results = [set_threads(n) or x @ y for n in (1, 3)]

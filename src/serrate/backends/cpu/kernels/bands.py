@@ -20,6 +20,7 @@ from serrate.backends.cpu.compiler.tuning import LINE
 from serrate.backends.cpu.kernels.costs import by_rows
 from serrate.backends.cpu.kernels.layout import Layout, Reading
 from serrate.backends.cpu.kernels.memory import rows_in, span
+from serrate.backends.cpu.kernels.streaming import is_zen
 from serrate.backends.cpu.kernels.strided import temporary
 from serrate.backends.cpu.kernels.terms import BLOCK, weight
 from serrate.backends.cpu.runtime.launch import kernel
@@ -33,6 +34,9 @@ ROWS_AHEAD = 4
 BAND_SHARE = 0.9
 # Each band costs a pass over the result, which this many entries in each row pay for.
 ENTRIES_PER_BAND = 5
+# AMD's third-level cache is too fast for bands to pay. On a Zen 5 they had 0.4 to 0.9 of the plain
+# kernel's speed for dense rows that fit in its 32 MiB, and 1.2 times that speed for 51 MB.
+ON_ZEN_FROM = 32 << 20
 
 
 @kernel
@@ -88,6 +92,8 @@ def band_for(given: Mapping[str, Any]) -> int:
     if not how.far or not how.whole or not how.weighted or how.gate:
         return 0
     nbytes = limit * given["width"] * given["at"].source.size
+    if nbytes <= ON_ZEN_FROM and is_zen():
+        return 0
     bands = int(nbytes / (machine.cache() * BAND_SHARE)) + 1
     pays = given["total"] >= ENTRIES_PER_BAND * bands * max(given["offsets"].shape[0], limit)
     return limit // bands + 1 if pays and bands > 2 else 0

@@ -23,7 +23,7 @@ TILE_BYTES = 4096  # for short runs, which are put together in the first-level c
 
 
 @functools.cache
-def _is_zen() -> bool:
+def is_zen() -> bool:
     with LOCK:
         from llvmlite import binding
 
@@ -32,7 +32,7 @@ def _is_zen() -> bool:
 
 def streams(nbytes: int) -> bool:
     """Whether to stream a result of this size. XLA's are fresh pages, which are in cache."""
-    return nbytes >= STREAMED_FROM and _is_zen() and not recorder()
+    return nbytes >= STREAMED_FROM and is_zen() and not recorder()
 
 
 @Intrinsic
