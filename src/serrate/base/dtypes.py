@@ -80,6 +80,11 @@ def narrowed(dtype: DType) -> DType:
     return BY_NAME[f"{dtype.kind}{4 * dtype.size}"] if real_part(dtype).size == 8 else dtype
 
 
+def index_type(*sizes: int) -> DType:
+    """int32 where that is known to be enough, which halves what a kernel reads for each index."""
+    return INT32 if not any(map(is_symbol, sizes)) and max(sizes) < 2**31 else INT64
+
+
 def accumulator(dtype: DType) -> DType:
     """float32 for a half type; any other type itself."""
     return FLOAT32 if dtype.is_half else dtype

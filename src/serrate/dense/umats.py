@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +12,13 @@ from serrate.base.view import Shape, View
 from serrate.dispatch import arguments
 from serrate.dispatch.lookup import HOST_BY_TYPE
 from serrate.dispatch.running import run_into
+from serrate.peers.columns import is_of
 from serrate.primitives.blocks import Slice, Split
 from serrate.primitives.primitive import Primitive
 
 
 def is_umat(obj: Any) -> bool:
-    return type(obj) not in HOST_BY_TYPE and isinstance(
-        obj, getattr(sys.modules.get("cv2"), "UMat", ())
-    )
+    return type(obj) not in HOST_BY_TYPE and is_of(obj, "cv2", "UMat")
 
 
 def _regions(primitive: Split | Slice, shape: Shape) -> list[Sequence[range]]:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from serrate.base import checks
-from serrate.base.dtypes import INT32, INT64, DType
+from serrate.base.dtypes import INT32, INT64, index_type
 from serrate.base.memory import require_room
-from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, Arrays, Shape, TracedView, View, Views
 from serrate.containers.container import Container, as_tree, constructor
 from serrate.containers.offsets import first_true, row_ids
@@ -100,9 +99,7 @@ class Edges(Container):
     def _by_sender(self) -> Transposition | None:
         """The other direction, which for a large graph is sorted when a gradient first needs it."""
         if self._kept is None and not self._host.is_traced(self._senders):
-            self._kept = ByColumn(
-                self._offsets, _index_type(*self._sizes, self._count), rises=False
-            )
+            self._kept = ByColumn(self._offsets, index_type(*self._sizes, self._count), rises=False)
         return self._kept
 
     def _on(self, host: Host) -> Edges:
@@ -166,17 +163,12 @@ def _sizes(nodes: Any) -> Shape:
     return checks.counts(nodes, "nodes")
 
 
-def _index_type(*sizes: int) -> DType:
-    """int32 where that is enough, which halves what an operator reads for each edge."""
-    return INT32 if not any(map(is_symbol, sizes)) and max(sizes) < 2**31 else INT64
-
-
 def _sorted(host: Host, ends: Views, sizes: Shape) -> Arrays:
     senders, receivers = (
         checked_nodes(host, *named) for named in zip(ends, ("senders", "receivers"), sizes)
     )
     require_room([((sizes[1] + 1,), INT64)])
-    run, dtype = runner(host), _index_type(*sizes, *senders.shape)
+    run, dtype = runner(host), index_type(*sizes, *senders.shape)
     order, offsets = run(Bucket(sizes[1]), receivers.owner)
     (in_order,) = run(Take(), converted(run, senders.owner, senders.dtype, dtype), order)
     return offsets, in_order, converted(run, order, INT64, dtype)

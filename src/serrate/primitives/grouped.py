@@ -5,12 +5,12 @@ The decompositions take an element as a bag of its matrix's rows, weighted by it
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from serrate.base.dtypes import INT64, DType
 from serrate.base.memory import Specs
 from serrate.base.view import Array, Arrays, Shapes, Views
-from serrate.expressions.expr import Expr
 from serrate.primitives.blocks import Concat
 from serrate.primitives.counting import CountRanges
 from serrate.primitives.elementwise import converted
@@ -24,10 +24,6 @@ from serrate.primitives.primitive import Primitive, Run, Wanted, product_rule
 from serrate.primitives.reductions import Broadcast, Sum, Terms, at_elements
 
 
-def _times(x: Expr, factor: Expr) -> Expr:
-    return x * factor
-
-
 def _bags(run: Run, x: Array, offsets: Array) -> Arrays:
     """Their weights, offsets and ids. The bag of an element that is in no row is empty."""
     total, width = run.view(x).shape
@@ -36,8 +32,8 @@ def _bags(run: Run, x: Array, offsets: Array) -> Arrays:
     used = [words_at_elements(run, end, one_row, places) for end in (offsets[:1], offsets[-1:])]
     last = converted(run, offsets[-1:], run.view(offsets).dtype, INT64)
     starts = in_words(run, shifted_within, [places, *used], 0)
-    ends = in_words(run, _times, run(Concat(0), starts, last), width)
-    (ids,) = run(CountRanges(total * width, 1), ends, in_words(run, _times, [rows], width))
+    ends = in_words(run, operator.mul, run(Concat(0), starts, last), width)
+    (ids,) = run(CountRanges(total * width, 1), ends, in_words(run, operator.mul, [rows], width))
     return x.reshape((total * width,)), ends, ids
 
 

@@ -83,16 +83,8 @@ def _place(query: Expr, query_stop: Expr, key_stop: Expr) -> Expr:
     return query - query_stop + key_stop
 
 
-def _difference(a: Expr, b: Expr) -> Expr:
-    return a - b
-
-
 def _distance(a: Expr, b: Expr) -> Expr:
     return table.ABS(a - b)
-
-
-def _product(a: Expr, b: Expr) -> Expr:
-    return a * b
 
 
 def _minus_product(a: Expr, b: Expr) -> Expr:
@@ -139,7 +131,7 @@ class Pairs:
         self.sum = Sum(how.dtype, how.dtype, True, True, Transposition(), strays=True)
         places = self._list_pairs()
         self.k, self.v = (self._repeated(x, self.heads // self.key_heads) for x in (k, v))
-        self.raw = self.scores = with_numbers(run, _product, [self._dots(self.k, q)], how.scale)
+        self.raw = self.scores = with_numbers(run, operator.mul, [self._dots(self.k, q)], how.scale)
         if how.softcap:
             self.scores = with_numbers(run, _capped, [self.raw], how.softcap)
         if how.has_slopes:
@@ -162,7 +154,7 @@ class Pairs:
         places = in_words(run, _place, [numbers, stop, high])
         first = in_words(run, shifted_within, [places, low, high], -how.left)
         last = in_words(run, shifted_within, [places, low, high], how.right + 1)
-        counts = in_words(run, _difference, [last, first])
+        counts = in_words(run, operator.sub, [last, first])
         (self.offsets,) = run(Concat(0), one_row[:1], *run(RunningSum(INT64), counts, one_row))
         view = run.view(self.offsets)
         self.total = self.queries * how.reach if type(view) is TracedView else view.index_at(-1)
@@ -225,7 +217,7 @@ class Pairs:
             to_slopes = [self._added(mapped(run, _minus_product, moves, self.distances))]
         if how.softcap:
             moves = with_numbers(run, _through_cap, [moves, self.raw], how.softcap)
-        moves = with_numbers(run, _product, [moves], how.scale)
+        moves = with_numbers(run, operator.mul, [moves], how.scale)
         to_v = self._for_keys(g, self._dropped(self.shares))
         return (
             self._for_queries(self.k, moves),

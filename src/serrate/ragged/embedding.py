@@ -10,7 +10,7 @@ from serrate.base.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from serrate.base.tracing import is_symbol
 from serrate.base.view import Array, Arrays, TracedView, View
 from serrate.containers.casting import cast
-from serrate.containers.foreign import in_kind_of, is_ragged, to_batch
+from serrate.containers.foreign import in_kind_of, to_batch
 from serrate.containers.masks import kept_elements
 from serrate.containers.offsets import first_true
 from serrate.containers.plans import TracedPlanner, planner
@@ -59,7 +59,7 @@ def _at_once(rows: Rows, cells: View, mode: str, weights: Any) -> Arrays:
     if not is_plain or len(ids.shape) != 1 or not rows.level._rows.is_checked:
         return ()
     if weights is not None:
-        if host_of(weights) is not host or is_ragged(weights) or not host.is_dense(weights):
+        if host_of(weights) is not host or not host.is_dense(weights):
             return ()
         inputs.append(scales := host.view(weights, "weights"))
         if type(scales) is TracedView or (scales.shape, scales.dtype) != (ids.shape, cells.dtype):

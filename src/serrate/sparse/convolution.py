@@ -175,16 +175,14 @@ def max_pool(x: Any, kernel: Any, *, stride: Any = None, padding: Any = 0) -> An
     """
     a = _sites(x, "x")
     window = window_of(a.sparse_dim - 1, kernel, kernel if stride is None else stride, padding, 1)
-    host, values = a._host, a._host.view(a._values, "x")
-    if values.dtype.kind == "complex":
-        raise TypeError(f"x must hold real numbers, but holds {values.dtype}")
+    host, values, dtype = a._host, a._host.view(a._values, "x"), operands.real_dtype(a)
     _require_fit(a._pattern, window)
     found, result = neighbours(a._pattern, window, None)
-    run, greatest = runner(host), Extreme("max", values.dtype)
+    run, greatest = runner(host), Extreme("max", dtype)
     offsets, ids = found.by_target(result.nnz)
     if host.wants_gradient((values,)):  # sharing among ties needs the looked-up sites
-        (pooled,) = run(greatest, *run(LookUp(values.dtype), values.owner, ids), offsets)
+        (pooled,) = run(greatest, *run(LookUp(dtype), values.owner, ids), offsets)
     else:
         (pooled,) = run(greatest, values.owner, offsets, ids)
-    pooled = converted(run, pooled, greatest.wide, values.dtype)
+    pooled = converted(run, pooled, greatest.wide, dtype)
     return operands.in_kind_of(x, a._around(result, pooled))

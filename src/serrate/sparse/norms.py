@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Any
 
 from serrate.base import checks, dtypes
@@ -34,10 +35,6 @@ def _usable(peak: Expr) -> Expr:
     return where((peak > 0) & (peak < math.inf), peak, 1)
 
 
-def _quotient(x: Expr, divisor: Expr) -> Expr:
-    return x / divisor
-
-
 @functools.cache
 def _programs(dtype: DType, p: float | None) -> tuple[Program, Program]:
     """A term from a value and its row's scale; and the norm from the sum of the terms, or 1.
@@ -61,7 +58,9 @@ def _unit_rows(host: Host, x: Array, offsets: Array, dtype: DType, p: float) -> 
         greatest, mapped(run, table.ABS, x if p == math.inf else host.detached(x)), offsets
     )
     if p == math.inf:
-        return mapped(run, _quotient, x, at_elements(run, mapped(run, _or_one, peaks), offsets, x))
+        return mapped(
+            run, operator.truediv, x, at_elements(run, mapped(run, _or_one, peaks), offsets, x)
+        )
     # Over their row's greatest, the powers neither overflow nor all vanish.
     scales = at_elements(run, mapped(run, _usable, peaks), offsets, x)
     term, norm = _programs(dtype, p if p in (1, 2) else None)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from serrate.base.dtypes import INT32, INT64, DType
+from serrate.base.dtypes import INT64, DType, index_type
 from serrate.base.memory import require_room
-from serrate.base.tracing import is_symbol, needs_data
+from serrate.base.tracing import needs_data
 from serrate.base.view import Array, Integers, Shape
 from serrate.containers.offsets import row_ids
 from serrate.containers.plans import Plan, Planner, TracedPlanner, planner, sent
@@ -153,9 +153,7 @@ class Pattern:
 
     def index_type(self, sizes: Shape, nnz: int) -> DType:
         """For a pattern made from this one: int32 if that is this one's, and enough."""
-        is_narrow = self.structure[-1].itemsize == 4
-        are_few = not any(map(is_symbol, (*sizes, nnz))) and max(*sizes, nnz) < 2**31
-        return INT32 if is_narrow and are_few else INT64
+        return index_type(*sizes, nnz) if self.structure[-1].itemsize == 4 else INT64
 
     def compressed(self) -> Pattern:
         """As offsets and columns, which take memory for every row."""

@@ -26,6 +26,7 @@ from serrate.primitives.rowwise import Softmax, SoftmaxSlope
 
 # The CUDA kernel for a bag's weights gives each element 32 threads, which it counts in an int32.
 MOST_DOTS = 1 << 25
+_MODES = {"sum": 0, "mean": 1}
 
 
 def bags(op: str, table: Array, ids: Array, weights: Array, offsets: Array) -> Array:
@@ -44,9 +45,13 @@ def _bags(op: str, table: Array, ids: Array, weights: Array, offsets: Array) -> 
         terms = table if ids is None else table.index_select(0, ids)
         terms = terms if weights is None else terms * weights[:, None]
         return torch.segment_reduce(terms, op, offsets=offsets, unsafe=True)
-    ids = _every(table) if ids is None else ids
-    offsets = offsets.to(ids.dtype)
-    return torch.embedding_bag(table, ids, offsets, False, 0, False, weights, True)[0]
+    return embedding_bag(op, table, _every(table) if ids is None else ids, weights, offsets)
+
+
+def embedding_bag(op: str, table: Array, ids: Array, weights: Array, offsets: Array) -> Array:
+    """Each bag's "sum" or "mean". The offsets include the last bag's end."""
+    ends = offsets if offsets.dtype is ids.dtype else offsets.to(ids.dtype)
+    return torch.embedding_bag(table, ids, ends, False, _MODES[op], False, weights, True)[0]
 
 
 @functools.cache

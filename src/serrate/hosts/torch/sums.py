@@ -13,11 +13,11 @@ from serrate.backends.portable.bags import MOST, BagOperators, short_rows
 from serrate.base.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from serrate.base.memory import CHECKED_BYTES
 from serrate.base.view import Array, Arrays, View, Views
+from serrate.hosts.torch.fused import embedding_bag
 from serrate.hosts.torch.tensors import is_out_of_memory
 from serrate.primitives.fused import BagMeans, BagSums, PoolRows
 from serrate.primitives.reductions import Sum
 
-_MODES = {"sum": 0, "mean": 1}
 _PLAIN = torch.Tensor, torch.nn.Parameter  # any other subclass would pass its type to the result
 
 
@@ -41,7 +41,8 @@ def _added(
         (dtype is FLOAT32 or dtype is FLOAT64)
         and width > 1
         and type(offsets.owner) in _PLAIN
-        and 0 < count < MOST > total > 0
+        and 0 < count < MOST
+        and 0 < total < MOST
         # A larger result needs a check that there is room.
         and 0 < rows * width * dtype.size < CHECKED_BYTES
         and (not ids or ((ids.dtype is INT64 or ids.dtype is INT32) and _is_vector(ids, total)))
@@ -55,14 +56,12 @@ def _added(
         elif xp.is_near:  # the CPU's kernel checks each id
             picks = ids.owner
         elif checks_ids:
-            least, most = torch.stack((picks := ids.owner).aminmax()).tolist()
+            least, most = torch.stack([*xp.least_and_most(picks := ids.owner)]).tolist()
             if least < 0 or most >= count:
                 return ()
         else:
             picks = ids.owner.clamp(0, count - 1)
-        ends = ends if ends.dtype is picks.dtype else ends.to(picks.dtype)
-        options = False, _MODES[op], False, weights and _detached(weights), True
-        return (torch.embedding_bag(_detached(table), picks, ends, *options)[0],)
+        return (embedding_bag(op, _detached(table), picks, weights and _detached(weights), ends),)
     except (IndexError, RuntimeError) as error:
         if (ids and xp.is_near) or is_out_of_memory(error):
             return ()

@@ -13,7 +13,6 @@ from serrate.base.view import Shape
 from serrate.containers.sparse.base import Sparse
 from serrate.dispatch.entry import public
 from serrate.hosts.paddle.host import PADDLE
-from serrate.hosts.paddle.types import dtype_of
 from serrate.paddle.sparse.tensors import (
     Tensor,
     array_of,
@@ -22,6 +21,7 @@ from serrate.paddle.sparse.tensors import (
     tensor_of,
     with_caches,
 )
+from serrate.sparse.operands import real_dtype
 
 
 def _dense_shape(x: Any, argument: str) -> Shape:
@@ -144,9 +144,7 @@ def pca_lowrank(
         raise ValueError(
             f"x must have 2 or more axes, all sparse, but has {a.sparse_dim} of {a.shape}"
         )
-    if (dtype := dtype_of(a.values, "x")).kind == "complex":
-        raise TypeError(f"x must hold real numbers, but holds {dtype}")
-    a = a if dtype.name == "float64" else sparse.cast(a, "float32")
+    a = a if real_dtype(a).name == "float64" else sparse.cast(a, "float32")
     *batch, rows, columns = a.shape
     q = min(6, rows, columns) if q is None else checks.count(q, "q")
     if q > min(rows, columns):

@@ -18,7 +18,7 @@ from serrate.backends.cpu.kernels.costs import STEP_COST
 from serrate.backends.cpu.kernels.patterns import first_above
 from serrate.backends.cpu.kernels.strided import temporary, view_of
 from serrate.backends.cpu.runtime.launch import kernel
-from serrate.base.dtypes import INT32, INT64, DType
+from serrate.base.dtypes import INT64, index_type
 from serrate.base.memory import Memory
 from serrate.base.view import Integers, View
 
@@ -110,15 +110,11 @@ def _laid_out(counts: Integers) -> tuple[Integers, Integers]:
     return np.append(0, ends[:, -1]), ends.T - counts
 
 
-def _index_type(count: int) -> DType:
-    return INT32 if count < 2**31 else INT64
-
-
 def matching_pairs(
     memory: Memory, sources: Integers, targets: Integers, shifts: Integers
 ) -> tuple[Integers, View, View]:
     """The map between two lists of rising keys: tap `t` reads a target's key plus `shifts[t]`."""
-    dtype = _index_type(max(len(sources), len(targets)))
+    dtype = index_type(len(sources), len(targets))
     stripes, room, taps = -(-len(targets) // STRIPE), min(STRIPE, len(targets)), len(shifts)
     # Among the same sites, opposite taps have the same pairs the other way round.
     is_mirrored = sources is targets and np.array_equal(shifts, -shifts[::-1])
@@ -158,8 +154,8 @@ def reaching_pairs(
         *job, dims=dims, count=count, places=view_of(counts), sources=None, outputs=None, **given
     )
     offsets, starts = _laid_out(counts)
-    outputs = temporary((dims, int(offsets[-1])), _index_type(sizes.max()))
-    (sources,) = memory.allocate([(outputs.shape[1:], _index_type(count))])
+    outputs = temporary((dims, int(offsets[-1])), index_type(*sizes.tolist()))
+    (sources,) = memory.allocate([(outputs.shape[1:], index_type(count))])
     _reach(
         *job, dims=dims, count=count, places=view_of(starts), sources=sources, outputs=outputs,
         **given,
