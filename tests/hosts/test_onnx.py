@@ -230,6 +230,20 @@ def test_the_composed_verbs_at_fixed_sizes(torch, rng):
         np.testing.assert_allclose(found, wanted, 1e-5)
 
 
+def test_attention_drops_the_pairs_that_its_seed_drops_eagerly(torch, rng):
+    def function(values, offsets):
+        x = sr.Ragged(values, offsets)
+        return r.attention(x, x, x, dropout=0.3, seed=3).values
+
+    first, second = [
+        (rng.standard_normal((9, 2, 4), "float32"), np.array(offsets))
+        for offsets in ([0, 4, 9], [0, 0, 9])
+    ]
+    tensors = tuple(on("torch", x) for x in first)
+    run = running(torch.onnx.export(module_of(function), tensors, optimize=False, verbose=False))
+    np.testing.assert_allclose(run(*second)[0], function(*second), 1e-5, 1e-6)
+
+
 def graphs(rng):
     """Rows, columns, values and features, with other numbers of nodes and of distinct edges."""
     for nodes, edges in ((5, 9), (12, 40), (1, 1), (3, 0)):

@@ -8,10 +8,10 @@ from typing import Any
 FIRST, SECOND = 0x7FEB352D, 0x846CA68B - (1 << 32)
 
 
-def _folded(x: Any, bits: int) -> Any:
+def folded(x: Any, bits: int) -> Any:
     return x ^ x >> bits & (1 << 32 - bits) - 1
 
 
 def scrambled(x: Any) -> Any:
     """No two numbers give the same result, and each bit of `x` flips about half of its bits."""
-    return _folded(_folded(_folded(x, 16) * FIRST, 15) * SECOND, 16)
+    return folded(folded(folded(x, 16) * FIRST, 15) * SECOND, 16)

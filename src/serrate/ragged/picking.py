@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from serrate.base import checks
-from serrate.base.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from serrate.base.dtypes import BOOL, FLOAT64, INT32, INT64, DType
 from serrate.base.errors import UnfitValue
 from serrate.base.tracing import NeedsData
 from serrate.base.view import Array
@@ -20,6 +20,7 @@ from serrate.dispatch.running import run, run_on
 from serrate.dispatch.seeding import seed_word
 from serrate.expressions.expr import Expr, checked, element, scalar, where
 from serrate.expressions.program import Program
+from serrate.expressions.scrambling import folded
 from serrate.hosts.numpy.host import NUMPY
 from serrate.primitives.elementwise import Map
 from serrate.primitives.fused import Places
@@ -97,16 +98,10 @@ def by_ragged_key(x: Ragged, key: Ragged) -> Any:
     return filter(x, key)
 
 
-def _top_bits(word: Expr, dropped: int) -> Expr:
-    """A shift to the right, which the portable back end lacks. float32 holds 24 bits exactly."""
-    moved = (word & -1 << dropped).to(FLOAT32) * 2.0**-dropped
-    return moved.to(INT32) & (1 << 32 - dropped) - 1
-
-
 def _mixed(word: Expr) -> Expr:
     """MurmurHash3's finaliser, in 32 bits, which every device has. It is one to one."""
     for bits, factor in ((16, 0x85EBCA6B - 2**32), (13, 0xC2B2AE35 - 2**32), (16, 1)):
-        word = (word ^ _top_bits(word, bits)) * factor
+        word = folded(word, bits) * factor
     return word
 
 

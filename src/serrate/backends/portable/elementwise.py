@@ -20,7 +20,6 @@ _OPERATORS = {
         for name in ("add", "sub", "mul", "neg", "xor", "lt", "le", "eq")
     },
     **{"div": operator.truediv, "and": operator.and_, "or": operator.or_, "fabs": abs},
-    "shr": operator.rshift,  # of a signed integer
 }
 _ON_BOOLS: dict[str, Any] = {"add": operator.xor, "sub": operator.xor, "neg": lambda x: x}
 _NUMPY_NAMES = {"asin": "arcsin", "atan": "arctan", "asinh": "arcsinh", "atanh": "arctanh"}
@@ -52,6 +51,8 @@ def _value(xp: Operators, node: Expr, args: list[Array]) -> Array:
         args = [x ^ held_as(given).bounds[0] for x in args]
     if op in _OPERATORS:
         return ((given is BOOL and _ON_BOOLS.get(op)) or _OPERATORS[op])(*args)
+    if op == "shr":
+        return xp.shifted_right(*args)
     if op == "convert" and node.dtype.is_half:
         return xp.astype(xp.convert(args[0], given, node.dtype), FLOAT32)
     if op in ("convert", "beside"):

@@ -111,6 +111,10 @@ class Operators(ABC):
         valid = beside(self.within(ids, self.shape(x)[0]), x.ndim)
         return self.module.where(valid, self.bounded(x, ids), filler)
 
+    def shifted_right(self, x: Array, bits: Array) -> Array:
+        """Of signed integers."""
+        return x >> bits
+
     def least_and_most(self, x: Array) -> Arrays:
         return x.min(), x.max()
 

@@ -54,6 +54,9 @@ class OnnxOperators(TorchOperators):
     def put(self, target: Array, key: Any, x: Array) -> Array:
         return target.index_put((key,), x)
 
+    def shifted_right(self, x: Array, bits: Array) -> Array:
+        return torch.bitwise_right_shift(x, bits)  # the exporter does not know `>>`
+
     def bounded(self, x: Array, ids: Array) -> Array:
         if is_symbol(x.shape[0]):  # it may be 0
             x = torch.cat([x, x.new_zeros((1, *x.shape[1:]))])
